@@ -1,0 +1,1 @@
+"""What to try: the schema of a space, its candidates and the bundled spaces."""
