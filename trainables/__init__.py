@@ -1,0 +1,1 @@
+"""How a run trains: attention modules, insertion, data, training and scoring."""

@@ -1,0 +1,1 @@
+"""Attention modules. `search_spaces.variants` names the built-in ones."""

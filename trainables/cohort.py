@@ -1,0 +1,178 @@
+"""The loop that trains a cohort on one stream of batches, from the store's checkpoints to its records."""
+
+import importlib.metadata
+import platform
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import cv2
+import safetensors.torch
+import torch
+
+from results.credentials import redact
+from results.ledger import Ledger, open_store
+from results.records import Epoch, Failure, RunRecord, Score
+from results.store import StoreError, StoreUnavailable
+from results.sweep import Task
+from search_spaces.errors import InputError
+from trainables.attention.frequency import picked_pairs
+from trainables.data.batches import TrainingBatches
+from trainables.data.image_cache import ImageCache
+from trainables.job import Cohort, Report, Study
+from trainables.keeper import Keeper
+from trainables.learner import Learner, build_network, to_device
+from trainables.scoring import Scored, curve_epochs, score
+from trainables.snapshots import copies
+
+
+def train_cohort(study: Study, cohort: Cohort, store: str, report: Report) -> None:
+    """Finish the cohort's tasks in the store. Faults that are not attnsweep's own go into `report`, not raised."""
+    torch.set_num_threads(study.setup.threads)
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    cv2.setNumThreads(0)
+    try:
+        ledger = Ledger(open_store(store))
+        ledger.check_access()
+        report.progress.update((task.run.network, 0.0) for task in cohort.tasks)
+        with Keeper(ledger, study.id, cohort, report) as keeper:
+            _Training(study, cohort, ledger, report, keeper).run()
+    except StoreUnavailable as error:
+        report.lost = str(error)
+    except (StoreError, InputError, OSError) as error:
+        report.fatal = redact(str(error).strip().splitlines()[-1])
+    except Exception as error:
+        if not _is_out_of_memory(error):
+            raise
+        report.lost = "Out of memory. The recipe is never changed for you: lower --batch or --imgsz, or share less."
+    if cohort.device != "cpu":
+        torch.cuda.empty_cache()
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    words = ("out of memory", "can't allocate memory", "_ALLOC_FAILED")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(word in str(error) for word in words)
+
+
+class _Training:
+    def __init__(self, study: Study, cohort: Cohort, ledger: Ledger, report: Report, keeper: Keeper) -> None:
+        self.study, self.cohort, self.ledger, self.report, self.keeper = study, cohort, ledger, report, keeper
+        self.device = torch.device(cohort.device)
+        self.tasks = {task.run.network: task for task in cohort.tasks}
+        self.learners: dict[str, Learner] = {}
+        self.resumed_at: dict[str, int] = {}
+        self.scored_epochs = curve_epochs(study.recipe, len(study.data.train), len(study.data.val))
+
+    @cached_property
+    def val(self) -> ImageCache:
+        return ImageCache(self.study.data.val, self.study.recipe.imgsz, share=0.2)
+
+    def run(self) -> None:
+        for network, task in self.tasks.items():
+            with self._isolated(task):
+                if record := self.ledger.run(self.study.id, task.run):
+                    self._conclude(task, record)
+                    continue
+                learner = self.learners[network] = Learner(self.study, task.candidate, task.seed, self.device)
+                self.keeper.resume(network, learner)
+                self.resumed_at[network] = learner.position
+        if self.learners:
+            self._train()
+
+    def _train(self) -> None:
+        recipe, cohort = self.study.recipe, self.cohort
+        images = ImageCache(self.study.data.train, recipe.imgsz, 0.8, self.study.setup.threads + cohort.loaders)
+        start = min(learner.position for learner in self.learners.values())
+        batches = TrainingBatches(images, recipe, cohort.seed).stream(start, cohort.loaders, self.device.type == "cuda")
+        clock = time.monotonic()
+        for step, raw in enumerate(batches, start):
+            batch = to_device(raw, self.device, recipe)
+            # A run that resumed from a later checkpoint joins when the stream gets there.
+            active = {network: learner for network, learner in self.learners.items() if learner.position == step}
+            for network, learner in active.items():
+                with self._isolated(self.tasks[network]):
+                    learner.step(batch)
+                    self.report.progress[network] = learner.position / learner.steps
+                    if learner.position % learner.per_epoch == 0:
+                        self._close_epoch(self.tasks[network], learner)
+            if not self.learners:
+                return
+            last, clock = clock, time.monotonic()
+            for learner in active.values():
+                learner.seconds += (clock - last) / len(active)
+            self.keeper.tend(self.learners)
+
+    @contextmanager
+    def _isolated(self, task: Task) -> Iterator[None]:
+        """One run's exception is that run's failure. The rest of the cohort goes on."""
+        try:
+            yield
+        except (StoreError, InputError):
+            raise
+        except Exception as error:
+            if _is_out_of_memory(error):
+                raise
+            cause, log = redact(f"{type(error).__name__}: {error}"), redact(traceback.format_exc())
+            self.report.failures.append(Failure(**task.run._asdict(), cause=cause[:1000], log=log[-20_000:]))
+            self._retire(task)
+
+    def _retire(self, task: Task) -> None:
+        self.learners.pop(task.run.network, None)
+        self.report.progress.pop(task.run.network, None)
+
+    def _close_epoch(self, task: Task, learner: Learner) -> None:
+        loss = learner.close_epoch()
+        if loss is None:
+            self._record(task, learner, None)
+        elif len(learner.curve) + 1 not in self.scored_epochs:
+            learner.curve.append(Epoch(loss=loss))
+        else:
+            scored = score(learner.ema.ema, self.val, self.study.recipe, self.device)
+            learner.curve.append(Epoch(loss=loss, map50=scored.map50, map50_95=scored.map50_95))
+            if learner.position == learner.steps:
+                self._record(task, learner, scored)
+
+    def _saved(self, task: Task, scored: Scored | None) -> Score:
+        if scored is None:
+            return Score(**task.run._asdict())
+        matches = self.ledger.add_blob("matches", scored.matches.to_bytes())
+        return Score(**task.run._asdict(), map50=scored.map50, map50_95=scored.map50_95, matches=matches)
+
+    def _record(self, task: Task, learner: Learner, scored: Scored | None) -> None:
+        """Without a score, the run has diverged."""
+        final = learner.ema.ema
+        weights = self.ledger.add_blob("weights", safetensors.torch.save(copies(final.state_dict()))) if scored else None
+        record = RunRecord(
+            **dict(self._saved(task, scored)),
+            status="done" if scored else "diverged",
+            weights_sha256=weights,
+            seconds=round(learner.seconds, 2),
+            curve=tuple(learner.curve),
+            picked=picked_pairs(final) if scored else (),
+            attempt=self.cohort.attempt,
+            resumed_at=self.resumed_at[task.run.network],
+            about={
+                "candidate": task.candidate.name,
+                "modules": [vars(attachment) for attachment in task.candidate.attachments],
+                "device": torch.cuda.get_device_name() if self.device.type == "cuda" else platform.machine(),
+                "torch": importlib.metadata.version("torch"),
+                **self.study.setup.model_dump(exclude={"format"}),
+            },
+        )
+        self._conclude(task, self.ledger.add_run(self.study.id, record))
+
+    def _conclude(self, task: Task, record: RunRecord) -> None:
+        """`record` may be another sweep's, so the test score is always that of the stored weights."""
+        study = self.study
+        self.keeper.clear(task.run.network)
+        if task.test and not self.ledger.test(study.id, study.data.test.digest, task.run):
+            scored = None
+            if record.weights_sha256:
+                model = build_network(study, task.candidate, task.seed)
+                model.load_state_dict(safetensors.torch.load(self.ledger.blob("weights", record.weights_sha256)))
+                scored = score(model, ImageCache(study.data.test, study.recipe.imgsz, 0), study.recipe, self.device)
+            self.ledger.add_test(study.id, study.data.test.digest, self._saved(task, scored))
+        self._retire(task)

@@ -1,0 +1,77 @@
+"""Images decoded once per machine, into files that every worker maps."""
+
+import math
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from search_spaces.errors import InputError
+from trainables.data.dataset import Split
+from trainables.data.images import Pixels, fitted_shape, load_fitted
+from results.files import replacing
+from trainables.environment import cache_folder
+
+
+def cache_limit() -> int:
+    """Bytes that all cached images together may take."""
+    given = os.environ.get("ATTNSWEEP_IMAGE_CACHE_GB", "16")
+    try:
+        return max(0, int(float(given) * 2**30))
+    except (ValueError, OverflowError):
+        raise InputError(f"ATTNSWEEP_IMAGE_CACHE_GB must be a number, not '{given}'.") from None
+
+
+class ImageCache:
+    """A split's images at one size. Those that do not fit into `share` of the limit are decoded on each use."""
+
+    def __init__(self, split: Split, imgsz: int, share: float, threads: int = 1) -> None:
+        self.split, self.imgsz = split, imgsz
+        self.shapes = [(*fitted_shape(sample, imgsz), 3) for sample in split.samples]
+        self.offsets = np.cumsum([0, *map(math.prod, self.shapes)])
+        folder = cache_folder("images")
+        self.path = folder / f"{split.digest}-{imgsz}.bgr"
+        with FileLock(folder / "lock"):
+            if not self.path.exists():
+                self._fill(int(cache_limit() * share), threads)
+            self.path.touch()
+            _ = self._pixels  # mapped under the lock, so that eviction cannot come first
+
+    @cached_property
+    def _pixels(self) -> Pixels:
+        if not self.path.exists() or not self.path.stat().st_size:
+            return np.empty(0, np.uint8)
+        return np.asarray(np.memmap(self.path, np.uint8, mode="r"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_pixels"}
+
+    def __getitem__(self, index: int) -> Pixels:
+        """A copy, since augmentation writes in place."""
+        start, end = self.offsets[index : index + 2]
+        if end > len(self._pixels):
+            return load_fitted(self.split.samples[index], self.imgsz)
+        return self._pixels[start:end].reshape(self.shapes[index]).copy()
+
+    def _fill(self, room: int, threads: int) -> None:
+        room = min(room, shutil.disk_usage(self.path.parent).free // 2)
+        count = int(np.searchsorted(self.offsets, room, side="right")) - 1
+        _evict(self.path.parent, cache_limit() - int(self.offsets[count]))
+        with replacing(self.path) as scratch, scratch.open("wb") as file, ThreadPoolExecutor(threads) as pool:
+            for start in range(0, count, 256):
+                samples = self.split.samples[start : min(start + 256, count)]
+                file.writelines(pixels.data for pixels in pool.map(lambda each: load_fitted(each, self.imgsz), samples))
+            os.fsync(file.fileno())
+
+
+def _evict(folder: Path, room: int) -> None:
+    """Delete the least recently used files until the rest fit. Workers that have one mapped keep it."""
+    for path in sorted(folder.glob("*.bgr"), key=lambda path: -path.stat().st_mtime):
+        room -= path.stat().st_size
+        if room < 0:
+            path.unlink()

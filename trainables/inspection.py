@@ -1,0 +1,106 @@
+"""Building a model or a module once to learn its shape. `trainables.models` caches the answers."""
+
+import shutil
+import urllib.request
+from collections.abc import Callable, Mapping
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from ultralytics.nn import modules
+from ultralytics.nn.tasks import load_checkpoint, yaml_model_load
+from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES
+
+from search_spaces.candidates import Attachment
+from search_spaces.errors import InputError
+from search_spaces.layers import Layer, LayerTable
+from search_spaces.variants import VARIANTS
+from results.files import replacing
+from trainables.models import Description
+from trainables.network import build_detector, build_module
+from trainables.user_class import ClassSource
+
+RELEASES = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
+_BLOCKS = (modules.C2, modules.C2f, modules.C3, modules.A2C2f, modules.RepNCSPELAN4)
+_SIDE = 256
+
+
+def describe_model(path: Path, shown: str) -> Description:
+    try:
+        if path.suffix == ".pt":
+            trained = load_checkpoint(path)[0]
+            if trained.is_fused():
+                raise ValueError("it is fused for inference; use the checkpoint that training wrote")
+            config = trained.yaml
+        else:
+            config = yaml_model_load(path)
+        config = {key: value for key, value in config.items() if key != "yaml_file"} | {"nc": 1}
+        model = build_detector(config, ["object"], 0).eval()
+    except FileNotFoundError:
+        raise InputError(f"The model {shown} is neither a file nor one of Ultralytics' own.") from None
+    except Exception as error:
+        cause = str(error).replace(str(path), "it").replace("ERROR ❌️ ", "").partition("\n")[0]
+        raise InputError(f"Cannot load the model {shown}: {type(error).__name__}: {cause}") from None
+    head = type(model.model[-1])
+    if head not in (modules.Detect, modules.v10Detect):
+        raise InputError(f"{shown} has a {head.__name__} head. Only YOLO detectors are supported.")
+
+    outputs: dict[nn.Module, Any] = {}
+    for module in model.modules():
+        module.register_forward_hook(lambda module, _, output: outputs.__setitem__(module, output))
+    with torch.no_grad():
+        model(torch.zeros(1, 3, _SIDE, _SIDE))
+    maps = {module: out for module, out in outputs.items() if isinstance(out, torch.Tensor) and out.ndim == 4}
+    layers = tuple(
+        Layer(
+            index=index,
+            stride=2 ** round(torch.tensor(_SIDE / maps[layer].shape[2]).log2().item()),
+            channels=maps[layer].shape[1],
+            neck=index >= len(config["backbone"]),
+            block=isinstance(layer, _BLOCKS),
+        )
+        for index, layer in enumerate(model.model)
+        if layer in maps
+    )
+    return Description(
+        config=config,
+        table=LayerTable(layers=layers),
+        parameters=sum(parameter.numel() for parameter in model.parameters()),
+        activations=sum(out.numel() for out in maps.values()) / _SIDE**2,
+        modules=tuple(name for name, _ in model.model.named_modules() if name),
+    )
+
+
+def try_module(name: str, attachment: Attachment, side: int, sources: Mapping[str, ClassSource]) -> int:
+    """Build a module and count its parameters. A user's must also keep the shape of a square and an oblong map."""
+    try:
+        module = build_module(attachment, sources)
+        # Validation pads images into larger, oblong batches.
+        for height, width in [] if attachment.module in VARIANTS else [(side, side), (side + 1, side + 2)]:
+            x = torch.randn(2, attachment.channels, height, width)
+            with torch.no_grad():
+                shape = module.train(height == width)(x).shape
+            if shape != x.shape:
+                raise ValueError(f"it turns a map of {list(x.shape)} into {list(shape)}, and must keep the shape")
+        return sum(parameter.numel() for parameter in module.parameters())
+    except Exception as error:
+        raise InputError(f"{name} fails at layer {attachment.layer}: {type(error).__name__}: {error}") from None
+
+
+def fetch_weights(asked: Path, target: Path, announce: Callable[[str], None]) -> None:
+    if str(asked) not in GITHUB_ASSETS_NAMES:
+        raise InputError(f"The weights {asked} are neither a file nor among those that Ultralytics publishes.")
+    url = f"{RELEASES}/{asked}"
+    announce(f"Fetching pretrained weights from {url}")
+    try:
+        with replacing(target) as scratch, urllib.request.urlopen(url, timeout=30) as reply, scratch.open("wb") as file:
+            shutil.copyfileobj(reply, file)
+            if reply.length:
+                raise HTTPException("the download was cut short")
+    except (OSError, HTTPException) as error:
+        raise InputError(
+            f"Cannot fetch {asked} ({error}). Download it elsewhere and pass --model PATH/{asked}, "
+            f"or train from scratch with --model {asked.with_suffix('.yaml')}."
+        ) from None

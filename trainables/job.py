@@ -1,0 +1,65 @@
+"""What a worker is given and what it hands back. Plain data, so the driver needs no torch."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from results.records import Failure, Setup
+from results.sweep import Task
+from search_spaces.hashing import digest
+from search_spaces.recipe import Recipe
+from trainables.data.dataset import Dataset
+from trainables.models import TRAINING_VERSION, ULTRALYTICS, Model
+from trainables.user_class import ClassSource
+
+
+def recipe_key(recipe: Recipe, model: Model, data: Dataset) -> str:
+    """All that decides a run's result but its network, its seed and the precision. It holds no name or path."""
+    # Class names matter only in choosing which rows of a pretrained head are kept.
+    start = (model.weights.stem, data.names if recipe.cls_remap else None) if model.weights else None
+    content = (len(data.names), data.train.digest, data.val.digest)
+    return digest(TRAINING_VERSION, ULTRALYTICS, recipe.hyperparameters(), model.config, start, content)
+
+
+@dataclass(frozen=True)
+class Study:
+    """What all of a sweep's runs share."""
+
+    recipe: Recipe
+    model: Model
+    data: Dataset
+    setup: Setup
+    sources: dict[str, ClassSource] = field(default_factory=dict)  # users' classes, by digest
+
+    @cached_property
+    def id(self) -> str:
+        return digest(recipe_key(self.recipe, self.model, self.data), self.setup.precision)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Runs of one seed, and how to train them. Nothing here but the tasks changes a result."""
+
+    tasks: tuple[Task, ...]
+    attempt: str
+    device: str = "cpu"
+    loaders: int = 0
+    checkpoint_seconds: float = 60.0
+
+    @property
+    def seed(self) -> int:
+        return self.tasks[0].seed
+
+    @property
+    def name(self) -> str:
+        return f"{' + '.join(task.candidate.name for task in self.tasks)}, seed {self.seed}"
+
+
+@dataclass
+class Report:
+    """A cohort's state, which the worker keeps current. Finished runs are in the store, not here."""
+
+    progress: dict[str, float] = field(default_factory=dict)  # from 0 to 1, by network, for those in training
+    checkpointed: dict[str, int] = field(default_factory=dict)  # the last step saved, by network
+    failures: list[Failure] = field(default_factory=list)
+    lost: str | None = None  # why the whole cohort stopped, if that may not happen again
+    fatal: str | None = None  # why no cohort can go on
