@@ -1,0 +1,1 @@
+"""Which runs, when and where: the command line, the planner, Optuna and Tune."""

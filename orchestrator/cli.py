@@ -1,0 +1,139 @@
+"""The command line. Each verb imports what it needs when it runs, so that `--help` is quick."""
+
+import json
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from orchestrator.options import DEFAULT_STORE, Options
+from results.credentials import redact
+from results.store import StoreError
+from search_spaces.errors import InputError
+
+app = typer.Typer(
+    help="Does an attention module help YOLO on your data?",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else goes to standard error.")]
+
+
+def _option(text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+@contextmanager
+def _exit_statuses(as_json: bool = False) -> Iterator[None]:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+        return
+    except InputError as error:
+        status, message = 2, f"Error: {error}"
+    except (StoreError, OSError) as error:
+        status, message = 1, f"Error: {error}"
+    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter while it starts
+        status, message = 130, "Interrupted. Finished runs and checkpoints are kept: repeat the command to go on."
+    print(redact(message), file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": redact(message.removeprefix("Error: "))}))
+    raise typer.Exit(status)
+
+
+@app.command()
+def run(
+    space: Annotated[str, _option("A bundled space (see `attnsweep spaces`) or a YAML file.", metavar="NAME|FILE")],
+    data: Annotated[str | None, _option("A data YAML or its folder. Default: a demonstration.", metavar="PATH")] = None,
+    model: Annotated[str | None, _option("A YOLO .pt or .yaml. Default: yolo11n.pt.", metavar="FILE")] = None,
+    epochs: Annotated[str | None, _option("Default: 100.", metavar="N")] = None,
+    imgsz: Annotated[str | None, _option("Default: 640.", metavar="N")] = None,
+    batch: Annotated[str | None, _option("Default: 16.", metavar="N")] = None,
+    assignments: Annotated[list[str] | None, _option("An Ultralytics setting.", "--set", metavar="KEY=VALUE")] = None,
+    seeds: Annotated[int | None, _option("Seeds per comparison. Default: 5.", metavar="N")] = None,
+    grid: Annotated[bool, _option("Every candidate on every seed; no race, no confirmation.", "--grid")] = False,
+    metric: Annotated[str | None, _option("The metric that decides.", metavar="map50_95|map50")] = None,
+    min_gain: Annotated[float | None, _option("The least gain worth having. Default: 0.5.", metavar="POINTS")] = None,
+    max_runs: Annotated[int | None, _option("The most runs, confirmation included.", metavar="N")] = None,
+    max_hours: Annotated[float | None, _option("The most hours, confirmation included.", metavar="H")] = None,
+    store: Annotated[str, _option(f"Where state lives. Default: {DEFAULT_STORE}.", metavar="DIR|s3://…")] = DEFAULT_STORE,
+    out: Annotated[Path | None, _option("Where results go. Default: sweeps/SPACE.", metavar="DIR")] = None,
+    cpus_per_trial: Annotated[int | None, _option("Default: what keeps every core busy.", metavar="N")] = None,
+    gpus_per_trial: Annotated[float | None, _option("From 0 to 1. Default: 1, if there are any.", metavar="X")] = None,
+    checkpoint_seconds: Annotated[float, typer.Option(min=0, help="Between a run's checkpoints.", metavar="S")] = 60,
+    dry_run: Annotated[bool, _option("Check everything and print the plan.", "--dry-run")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run a sweep, or go on with one."""
+    with _exit_statuses(as_json):
+        from trainables.environment import ultralytics_switches
+
+        os.environ.update(ultralytics_switches())
+        from orchestrator.run_command import run_sweep
+
+        arguments = sys.argv[1 + (sys.argv[1:2] == ["run"]) :]
+        options = Options(
+            space=space,
+            data=data,
+            recipe=_given(model=model, epochs=epochs, imgsz=imgsz, batch=batch),
+            assignments=assignments or [],
+            rules=_given(seeds=seeds, grid=grid, metric=metric, min_gain=min_gain, max_runs=max_runs, max_hours=max_hours),
+            store=store,
+            out=out,
+            cpus_per_trial=cpus_per_trial,
+            gpus_per_trial=gpus_per_trial,
+            checkpoint_seconds=checkpoint_seconds,
+            dry_run=dry_run,
+            json=as_json,
+            command=shlex.join(["attnsweep", "run", *arguments]),
+        )
+        status = run_sweep(options)
+    raise typer.Exit(status)
+
+
+@app.command()
+def spaces(name: Annotated[str | None, typer.Argument(help="Print this space's file, to copy and edit.")] = None) -> None:
+    """List the bundled spaces."""
+    with _exit_statuses():
+        from search_spaces.space import BUNDLED, find_space, load_space
+
+        if name:
+            print(find_space(name).read_text(encoding="utf-8"), end="")
+            return
+        for each, path in BUNDLED.items():
+            print(f"{each:14}{load_space(path).description}")
+
+
+@app.command()
+def status(
+    out: Annotated[Path | None, typer.Argument(help="A sweep's output folder.")] = None,
+    store: Annotated[str | None, _option("Without OUT: show every sweep in this store.", metavar="DIR|s3://…")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show which runs are done, running, failed and waiting."""
+    with _exit_statuses(as_json):
+        from orchestrator.status_command import show_status
+
+        show_status(out, store, as_json)
+
+
+def main() -> None:
+    app()
+
+
+def run_only() -> None:
+    """`run` as a program of its own."""
+    typer.main.get_group(app).commands["run"]()

@@ -1,0 +1,137 @@
+"""A private Ray cluster that listens on loopback, contacts nothing, and leaves nothing behind."""
+
+import os
+import site
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, contextmanager, suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import psutil
+
+from orchestrator.hardware import Layout
+from results.credentials import AWS_SECRETS, redact
+from trainables.environment import cache_folder
+
+OBJECT_STORE_BYTES = 2**29  # it carries labels and reports, never images
+# Ray and Tune read these when they are imported.
+RAY_SWITCHES = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # else `uv run` uploads the working directory
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # the store is the only state
+}
+# Without these, glibc hands every large tensor back to the system, and the next step pays to fault it in again.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32), "MALLOC_ARENA_MAX": "2"}
+
+
+class Dashboard(NamedTuple):
+    address: str
+    token_file: Path
+
+
+def local_environment() -> Mapping[str, str]:
+    """The variables for Ray's own processes. Creates the private home that they name."""
+    home = cache_folder("ray")
+    home.chmod(0o700)
+    # Ray asks cloud metadata addresses where it is running, even with statistics off, unless it finds this file.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return RAY_SWITCHES | {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on every system
+        "RAY_AUTH_MODE": "token",
+    }
+
+
+@contextmanager
+def environment(changes: Mapping[str, str | None]) -> Iterator[None]:
+    """None removes a variable."""
+
+    def apply(values: Mapping[str, str | None]) -> None:
+        for name, value in values.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in changes}
+    apply(changes)
+    try:
+        yield
+    finally:
+        apply(before)
+
+
+@contextmanager
+def diverted(log: Path) -> Iterator[IO[str]]:
+    """Send all that this process and its children print to `log`. Yields the real standard error."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    out, error = os.dup(1), os.dup(2)
+    with log.open("w") as file, open(error, "w", encoding=sys.stderr.encoding, errors="replace") as real:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+        try:
+            yield real
+        finally:
+            with suppress(OSError):  # the log's disk may be full
+                sys.stdout.flush()
+                sys.stderr.flush()
+            os.dup2(out, 1)
+            os.dup2(error, 2)
+            os.close(out)
+            with suppress(OSError):
+                log.write_text(redact(log.read_text(errors="replace")))
+
+
+@contextmanager
+def local_cluster(layout: Layout, scratch: Path) -> Iterator[Dashboard]:
+    variables = local_environment()
+    token = Path(variables["HOME"], ".ray", "auth_token")
+    workers = ALLOCATOR | {"HOME": str(Path.home()), "RAY_AUTH_TOKEN_PATH": str(token)}
+    os.environ.update({name: value for name, value in variables.items() if name != "HOME"})
+    import ray
+
+    try:
+        # Workers import from the folder that Ray starts in, where a user's `results.py` would hide ours.
+        private = {"HOME": variables["HOME"], "RAY_AUTH_TOKEN": None, "RAY_AUTH_TOKEN_PATH": None}
+        with environment(private | _absolute_aws_paths()), chdir(scratch):
+            context = ray.init(
+                address="local",
+                num_cpus=layout.cpus * layout.slots,
+                num_gpus=None if layout.gpus else 0,
+                object_store_memory=OBJECT_STORE_BYTES,
+                include_dashboard=True,
+                dashboard_host="127.0.0.1",
+                runtime_env={"env_vars": workers},
+                _temp_dir=str(scratch),
+            )
+        # Workers have inherited the keys. Tune would also copy them into each actor's description, which the
+        # dashboard shows.
+        redact("")
+        with environment(dict.fromkeys(AWS_SECRETS)):
+            yield Dashboard(f"http://{context.dashboard_url}", token)
+    finally:
+        processes = psutil.Process().children(recursive=True)
+        with suppress(Exception):
+            ray.shutdown()
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(processes, timeout=2)
+
+
+def _absolute_aws_paths() -> dict[str, str | None]:
+    """Workers run in another folder."""
+    names = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE", "AWS_WEB_IDENTITY_TOKEN_FILE")
+    return {name: str(Path(os.environ[name]).expanduser().absolute()) for name in names if os.environ.get(name)}
+
+
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """For Ray's sockets, whose paths must stay under about 100 characters."""
+    return tempfile.TemporaryDirectory(prefix="as-", dir="/tmp" if os.name == "posix" else None, ignore_cleanup_errors=True)

@@ -1,0 +1,128 @@
+"""`attnsweep run`."""
+
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic_core import to_json
+from rich.console import Console
+
+from orchestrator import cluster
+from orchestrator.dispatcher import Dispatcher
+from orchestrator.hardware import Layout
+from orchestrator.options import DEFAULT_FOLDER, Options
+from orchestrator.prepare import Prepared, prepare
+from orchestrator.progress import Display
+from results import outputs, terminal
+from results.ledger import Ledger, open_store
+from results.matches import Matches
+from results.store import StoreError
+from results.summary import run_rows, summarize
+from results.terminal import plain_console, say
+from results.verdict import judge
+from search_spaces.errors import InputError
+from trainables.models import extra_parameters
+
+FIRST_PATIENCE = 8.0  # seconds before a store that has never answered is an error
+
+
+def run_sweep(options: Options) -> int:
+    """Returns the exit status."""
+    began = time.monotonic()
+    console, messages = plain_console(sys.stderr if options.json else sys.stdout), plain_console(sys.stderr)
+    hasty = Ledger(open_store(options.store, FIRST_PATIENCE))
+    prepared = prepare(options, hasty, lambda text: say(messages, text))
+    sweep, ledger = prepared.sweep, Ledger(open_store(options.store))
+    dispatcher = Dispatcher(prepared.planner, ledger, write=not options.dry_run)
+    terminal.print_data(console, sweep.data)
+    if options.dry_run:
+        _show_plan(prepared, dispatcher, console, options.json)
+        return 0
+
+    out = (options.out or DEFAULT_FOLDER / sweep.name).expanduser().absolute()
+    try:
+        outputs.write_pointer(out, outputs.Pointer(store=ledger.store.address, sweep=sweep.id))
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
+    ledger.save_sweep(sweep)
+    try:
+        if dispatcher.plan.stage != "finished":
+            layout = prepared.layout()
+            say(messages, _describe(prepared, dispatcher, layout))
+            deadline = began + 3600 * (sweep.rules.max_hours or float("inf"))
+            _train(prepared, dispatcher, layout, options.checkpoint_seconds, out, deadline)
+    finally:
+        dispatcher.ledger = hasty  # nobody waits minutes for tidying after Ctrl-C
+        with suppress(StoreError):
+            dispatcher.tidy()
+
+    plan, evidence = dispatcher.plan, dispatcher.evidence
+    verdict = judge(
+        sweep,
+        plan,
+        evidence,
+        lambda look: ledger.look_number(plan.question, look),
+        lambda name: Matches.from_bytes(ledger.blob("matches", name)),
+    )
+    parameters = extra_parameters(list(plan.candidates.values()), sweep.host, prepared.study.sources)
+    summary = summarize(sweep, plan, evidence, verdict, dispatcher.failures, dispatcher.trained, parameters)
+    outputs.write_results(out, summary, run_rows(sweep, plan, evidence, dispatcher.failures))
+    if (search := prepared.planner.search) and search.proposer:
+        search.proposer.write(plan.proposals, sweep.name, out / "optuna.db")
+    terminal.print_summary(console, summary)
+    if options.json:
+        print(to_json(summary).decode())
+    say(messages, f"\nResults are in {out}")
+    if plan.stage != "finished":
+        say(messages, "Stopped at --max-hours. Repeat the command to go on from here.")
+    elif summary.failures:
+        say(messages, f"Repeat the command to try the failed runs again. The workers' output is in {out / 'ray.log'}")
+    return int(plan.stage != "finished" or bool(summary.failures))
+
+
+def _describe(prepared: Prepared, dispatcher: Dispatcher, layout: Layout) -> str:
+    recipe, setup, plan = prepared.study.recipe, prepared.study.setup, dispatcher.plan
+    done = sum(task.done(dispatcher.evidence) for task in plan.tasks())
+    gpus = f" and {layout.gpus:g} GPU" * bool(layout.gpus)
+    return (
+        f"Recipe: {recipe.model}, {recipe.epochs} epochs, {recipe.imgsz} px, batch {recipe.batch}, {setup.precision}.\n"
+        f"Runs: {'' if prepared.sweep.rules.grid else 'up to '}{plan.total}, of which the store has {done}. "
+        f"Trials: {layout.slots} at once, each with {layout.cpus} CPU{gpus}; threads per run: {setup.threads}."
+    )
+
+
+def _show_plan(prepared: Prepared, dispatcher: Dispatcher, console: Console, as_json: bool) -> None:
+    sweep, plan = prepared.sweep, dispatcher.plan
+    candidates = list((plan.candidates | {each.network: each for each in prepared.planner.listed}).values())
+    parameters = extra_parameters(candidates, sweep.host, prepared.study.sources)
+    cells = (terminal.network_cells(c.name, c.aliases, c.hidden, parameters[c.name]) for c in candidates)
+    say(console)
+    terminal.print_table(console, terminal.NETWORK_HEADER, cells)
+    say(console, _describe(prepared, dispatcher, prepared.layout()))
+    if as_json:
+        rows = [
+            {"name": each.name, "aliases": each.aliases, "hidden": each.hidden, "extra_params": parameters[each.name]}
+            for each in candidates
+        ]
+        runs = {"total": plan.total, "cached": sum(task.done(dispatcher.evidence) for task in plan.tasks())}
+        print(to_json({"data": sweep.data, "recipe": sweep.recipe, "candidates": rows, "runs": runs}).decode())
+
+
+def _train(
+    prepared: Prepared, dispatcher: Dispatcher, layout: Layout, checkpoint_seconds: float, out: Path, deadline: float
+) -> None:
+    with cluster.diverted(out / "ray.log") as stderr, cluster.scratch_folder() as scratch:
+        console = plain_console(stderr)
+        with Display(console, dispatcher) as display, cluster.local_cluster(layout, Path(scratch)) as dashboard:
+            from orchestrator.searcher import run_trials  # Ray may be imported only once its switches are set
+
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has put in its own
+            say(console, f"Ray dashboard: {dashboard.address} (sign in with the token in {dashboard.token_file})")
+
+            def tick() -> bool:
+                display.refresh()
+                return time.monotonic() < deadline
+
+            run_trials(prepared.study, dispatcher, layout, checkpoint_seconds, Path(scratch), tick)
