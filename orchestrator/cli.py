@@ -69,7 +69,9 @@ def run(
     min_gain: Annotated[float | None, _option("The least gain worth having. Default: 0.5.", metavar="POINTS")] = None,
     max_runs: Annotated[int | None, _option("The most runs, confirmation included.", metavar="N")] = None,
     max_hours: Annotated[float | None, _option("The most hours, confirmation included.", metavar="H")] = None,
-    store: Annotated[str, _option(f"Where state lives. Default: {DEFAULT_STORE}.", metavar="DIR|s3://…")] = DEFAULT_STORE,
+    store: Annotated[
+        str, _option(f"Where state lives. Default: {DEFAULT_STORE}.", metavar="DIR|s3://…")
+    ] = DEFAULT_STORE,
     out: Annotated[Path | None, _option("Where results go. Default: sweeps/SPACE.", metavar="DIR")] = None,
     cpus_per_trial: Annotated[int | None, _option("Default: what keeps every core busy.", metavar="N")] = None,
     gpus_per_trial: Annotated[float | None, _option("From 0 to 1. Default: 1, if there are any.", metavar="X")] = None,
@@ -90,7 +92,9 @@ def run(
             data=data,
             recipe=_given(model=model, epochs=epochs, imgsz=imgsz, batch=batch),
             assignments=assignments or [],
-            rules=_given(seeds=seeds, grid=grid, metric=metric, min_gain=min_gain, max_runs=max_runs, max_hours=max_hours),
+            rules=_given(
+                seeds=seeds, grid=grid, metric=metric, min_gain=min_gain, max_runs=max_runs, max_hours=max_hours
+            ),
             store=store,
             out=out,
             cpus_per_trial=cpus_per_trial,
@@ -105,7 +109,9 @@ def run(
 
 
 @app.command()
-def spaces(name: Annotated[str | None, typer.Argument(help="Print this space's file, to copy and edit.")] = None) -> None:
+def spaces(
+    name: Annotated[str | None, typer.Argument(help="Print this space's file, to copy and edit.")] = None,
+) -> None:
     """List the bundled spaces."""
     with _exit_statuses():
         from search_spaces.space import BUNDLED, find_space, load_space
@@ -128,6 +134,15 @@ def status(
         from orchestrator.status_command import show_status
 
         show_status(out, store, as_json)
+
+
+@app.command()
+def report(out: Annotated[Path, typer.Argument(help="A sweep's output folder.")], as_json: Json = False) -> None:
+    """Rebuild a sweep's tables from its store, finished or not."""
+    with _exit_statuses(as_json):
+        from orchestrator.report_command import publish, read_states
+
+        publish(read_states(out, None)[0], out, as_json)
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ import psutil
 
 from orchestrator.hardware import Layout
 from results.credentials import AWS_SECRETS, redact
-from trainables.environment import cache_folder
+from trainables.environment import ALLOCATOR, cache_folder
 
 OBJECT_STORE_BYTES = 2**29  # it carries labels and reports, never images
 # Ray and Tune read these when they are imported.
@@ -21,13 +21,13 @@ RAY_SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # else `uv run` uploads the working directory
+    "RAY_DEDUP_LOGS": "0",
+    "RAY_COLOR_PREFIX": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # the store is the only state
 }
-# Without these, glibc hands every large tensor back to the system, and the next step pays to fault it in again.
-ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32), "MALLOC_ARENA_MAX": "2"}
 
 
 class Dashboard(NamedTuple):
@@ -134,4 +134,6 @@ def _absolute_aws_paths() -> dict[str, str | None]:
 
 def scratch_folder() -> tempfile.TemporaryDirectory[str]:
     """For Ray's sockets, whose paths must stay under about 100 characters."""
-    return tempfile.TemporaryDirectory(prefix="as-", dir="/tmp" if os.name == "posix" else None, ignore_cleanup_errors=True)
+    return tempfile.TemporaryDirectory(
+        prefix="as-", dir="/tmp" if os.name == "posix" else None, ignore_cleanup_errors=True
+    )

@@ -47,7 +47,11 @@ class Planner:
 
         if search.method == "optuna":
             return searches.AxisSearch(search, axes, host, self.listed)
-        return searches.TwoStep(axes, host) if search.method == "two_step" else searches.FrequencySearch(search, axes, host)
+        return (
+            searches.TwoStep(axes, host)
+            if search.method == "two_step"
+            else searches.FrequencySearch(search, axes, host)
+        )
 
     def plan(self, evidence: Evidence) -> Plan:
         rules = self.sweep.rules
@@ -66,7 +70,7 @@ class Planner:
             plan.confirmation = [Task(each, first + index, test) for index in range(self.confirming) for each in sides]
         # The baseline's runs are needed whoever wins, so they fill the gaps between rounds.
         certain = [Task(BASELINE, seed) for seed in range(self.baseline_seeds)] + plan.confirmation
-        waited_for = set(task.run for task in plan.todo)
+        waited_for = {task.run for task in plan.todo}
         plan.blocking = len(plan.todo)
         plan.todo += [task for task in replay.unfinished(certain) if task.run not in waited_for]
         if plan.stage == "confirmation" and not plan.todo:

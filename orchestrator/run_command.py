@@ -11,21 +11,18 @@ from rich.console import Console
 
 from orchestrator import cluster
 from orchestrator.dispatcher import Dispatcher
+from orchestrator.estimate import estimate
 from orchestrator.hardware import Layout
 from orchestrator.options import DEFAULT_FOLDER, Options
 from orchestrator.prepare import Prepared, prepare
-from orchestrator.progress import Display
+from orchestrator.progress import Display, duration
+from orchestrator.report_command import Standing, publish
 from results import outputs, terminal
-from results.ledger import Ledger, open_store
-from results.matches import Matches
+from results.ledger import FIRST_PATIENCE, Ledger, open_store
 from results.store import StoreError
-from results.summary import run_rows, summarize
 from results.terminal import plain_console, say
-from results.verdict import judge
 from search_spaces.errors import InputError
 from trainables.models import extra_parameters
-
-FIRST_PATIENCE = 8.0  # seconds before a store that has never answered is an error
 
 
 def run_sweep(options: Options) -> int:
@@ -58,23 +55,9 @@ def run_sweep(options: Options) -> int:
         with suppress(StoreError):
             dispatcher.tidy()
 
-    plan, evidence = dispatcher.plan, dispatcher.evidence
-    verdict = judge(
-        sweep,
-        plan,
-        evidence,
-        lambda look: ledger.look_number(plan.question, look),
-        lambda name: Matches.from_bytes(ledger.blob("matches", name)),
-    )
-    parameters = extra_parameters(list(plan.candidates.values()), sweep.host, prepared.study.sources)
-    summary = summarize(sweep, plan, evidence, verdict, dispatcher.failures, dispatcher.trained, parameters)
-    outputs.write_results(out, summary, run_rows(sweep, plan, evidence, dispatcher.failures))
-    if (search := prepared.planner.search) and search.proposer:
-        search.proposer.write(plan.proposals, sweep.name, out / "optuna.db")
-    terminal.print_summary(console, summary)
-    if options.json:
-        print(to_json(summary).decode())
-    say(messages, f"\nResults are in {out}")
+    plan = dispatcher.plan
+    state = Standing(ledger, prepared.planner, plan, dispatcher.evidence, dispatcher.failures)
+    summary = publish(state, out, options.json, dispatcher.trained)
     if plan.stage != "finished":
         say(messages, "Stopped at --max-hours. Repeat the command to go on from here.")
     elif summary.failures:
@@ -100,14 +83,18 @@ def _show_plan(prepared: Prepared, dispatcher: Dispatcher, console: Console, as_
     cells = (terminal.network_cells(c.name, c.aliases, c.hidden, parameters[c.name]) for c in candidates)
     say(console)
     terminal.print_table(console, terminal.NETWORK_HEADER, cells)
-    say(console, _describe(prepared, dispatcher, prepared.layout()))
+    layout, study = prepared.layout(), prepared.study
+    say(console, _describe(prepared, dispatcher, layout))
+    cached = sum(task.done(dispatcher.evidence) for task in plan.tasks())
+    cost = estimate(study, layout, plan.total - cached, dispatcher.evidence.runs.values())
+    say(console, f"Estimate: {duration(3600 * cost.hours)}, and {cost.storage_gb:.2f} GB more in the store.")
     if as_json:
         rows = [
             {"name": each.name, "aliases": each.aliases, "hidden": each.hidden, "extra_params": parameters[each.name]}
             for each in candidates
         ]
-        runs = {"total": plan.total, "cached": sum(task.done(dispatcher.evidence) for task in plan.tasks())}
-        print(to_json({"data": sweep.data, "recipe": sweep.recipe, "candidates": rows, "runs": runs}).decode())
+        totals = {"runs": {"total": plan.total, "cached": cached}, "estimate": cost}
+        print(to_json({"data": sweep.data, "recipe": sweep.recipe, "candidates": rows, **totals}).decode())
 
 
 def _train(

@@ -20,8 +20,9 @@ from search_spaces.errors import InputError
 from search_spaces.hashing import sha256
 
 R = TypeVar("R", bound=Record)
-Blob = Literal["weights", "matches", "inputs"]
+Blob = Literal["weights", "matches"]
 PATIENCE = 300.0  # seconds for which a sweep under way outlasts a store's faults
+FIRST_PATIENCE = 8.0  # and for which we wait on a store that has never answered
 HEARTBEAT_SECONDS = 20
 INDEX_LAG = 100  # records that may be missing from a study's index
 _INDEX = TypeAdapter(dict[str, tuple[str, RunRecord]])
@@ -64,7 +65,9 @@ class Ledger:
                 )
             return kind.model_validate_json(data)
         except (json.JSONDecodeError, UnicodeDecodeError, ValidationError, LookupError, TypeError):
-            raise StoreError(f"{self.store.address}/{name} is damaged. Restore it, or delete it and run again.") from None
+            raise StoreError(
+                f"{self.store.address}/{name} is damaged. Restore it, or delete it and run again."
+            ) from None
 
     def _read(self, name: str, kind: type[R]) -> R | None:
         data = self.store.get(name)

@@ -66,6 +66,7 @@ class RunRecord(Score, frozen=True):
 
     status: Literal["done", "diverged"] = "done"
     weights_sha256: str | None = None
+    extra_params: int = 0
     seconds: float = 0.0  # its share of its trials' time
     curve: tuple[Epoch, ...] = ()
     picked: tuple[Pair, ...] = ()  # what a softmax relaxation chose

@@ -1,6 +1,6 @@
 """A sweep's findings as plain data: what `summary.json` holds and every table shows."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -126,9 +126,8 @@ def summarize(
     verdict: Verdict,
     failures: Sequence[Failure],
     trained: Set[RunId],
-    parameters: Mapping[str, int],
 ) -> Summary:
-    """`trained` holds the runs that this command finished, and `parameters` what each candidate adds, by name."""
+    """`trained` holds the runs that this command finished."""
     metric, tasks = sweep.rules.metric, plan.tasks()
     confirming = list(dict.fromkeys(task.seed for task in plan.confirmation))
     # A lone candidate goes straight to confirmation, so those are the only seeds there are to show.
@@ -167,7 +166,7 @@ def summarize(
             aliases=candidate.aliases,
             setting=dict(candidate.settings[0]) if candidate.settings else {},
             hidden=candidate.hidden,
-            extra_params=parameters.get(candidate.name),
+            extra_params=records[0].extra_params if records else None,
             status=status,
             seeds=seeds[network],
             n=len(records),

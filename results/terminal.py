@@ -75,7 +75,9 @@ def score_cells(candidate: CandidateSummary, metric: Metric) -> list[str]:
     """Under `score_header`."""
     measured = candidate.map50 if metric == "map50" else candidate.map50_95
     spread = measured.spread
-    notes = [candidate.status] * (candidate.status != "done") + [f"{candidate.diverged} diverged"] * bool(candidate.diverged)
+    notes = [candidate.status] * (candidate.status != "done") + [f"{candidate.diverged} diverged"] * bool(
+        candidate.diverged
+    )
     return [
         candidate.name,
         " ".join("–" if score is None else f"{100 * score:.2f}" for score in measured.scores),

@@ -24,6 +24,7 @@ from trainables.data.image_cache import ImageCache
 from trainables.job import Cohort, Report, Study
 from trainables.keeper import Keeper
 from trainables.learner import Learner, build_network, to_device
+from trainables.network import is_attention
 from trainables.scoring import Scored, curve_epochs, score
 from trainables.snapshots import copies
 
@@ -144,11 +145,14 @@ class _Training:
     def _record(self, task: Task, learner: Learner, scored: Scored | None) -> None:
         """Without a score, the run has diverged."""
         final = learner.ema.ema
-        weights = self.ledger.add_blob("weights", safetensors.torch.save(copies(final.state_dict()))) if scored else None
+        weights = (
+            self.ledger.add_blob("weights", safetensors.torch.save(copies(final.state_dict()))) if scored else None
+        )
         record = RunRecord(
             **dict(self._saved(task, scored)),
             status="done" if scored else "diverged",
             weights_sha256=weights,
+            extra_params=sum(p.numel() for name, p in final.named_parameters() if is_attention(name)),
             seconds=round(learner.seconds, 2),
             curve=tuple(learner.curve),
             picked=picked_pairs(final) if scored else (),

@@ -11,6 +11,14 @@ from pydantic import TypeAdapter, ValidationError
 from results.files import replacing
 
 T = TypeVar("T")
+# For a process that trains. By default glibc hands every large tensor back to the system, and the next step pays to
+# fault it in again, a small page at a time.
+ALLOCATOR = {
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**32),
+    "MALLOC_ARENA_MAX": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 
 
 def cache_folder(name: str) -> Path:

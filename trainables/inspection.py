@@ -13,11 +13,11 @@ from ultralytics.nn import modules
 from ultralytics.nn.tasks import load_checkpoint, yaml_model_load
 from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES
 
+from results.files import replacing
 from search_spaces.candidates import Attachment
 from search_spaces.errors import InputError
 from search_spaces.layers import Layer, LayerTable
 from search_spaces.variants import VARIANTS
-from results.files import replacing
 from trainables.models import Description
 from trainables.network import build_detector, build_module
 from trainables.user_class import ClassSource

@@ -16,7 +16,7 @@ from search_spaces.candidates import Candidate
 from search_spaces.recipe import Recipe
 from trainables.data.batches import Batch, ultralytics_settings
 from trainables.job import Study
-from trainables.network import attach, build_detector, derive_seed, seed_everything
+from trainables.network import attach, build_detector, derive_seed, is_attention, seed_everything
 
 _TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _FUSABLE = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW)
@@ -135,7 +135,7 @@ def _freeze(model: nn.Module, layers: tuple[str, ...]) -> None:
     """As Ultralytics does, but never the attention, even on a frozen layer."""
     prefixes = tuple(f"model.{layer}." for layer in layers)
     for name, module in model.named_modules():
-        if name.split(".")[2:3] != ["attention"]:
+        if not is_attention(name):
             frozen = f"{name}.".startswith(prefixes) or ".dfl" in name
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_(not frozen)

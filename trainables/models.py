@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
+from results.files import replacing
 from search_spaces.candidates import Candidate, Host
 from search_spaces.errors import InputError
 from search_spaces.hashing import digest, sha256
 from search_spaces.layers import LayerTable
 from search_spaces.recipe import Recipe
-from results.files import replacing
 from trainables.environment import cache_folder, cached, recall, remember
 from trainables.user_class import ClassSource
 

@@ -72,3 +72,8 @@ def attach(model: Any, attachments: Sequence[Attachment], seed: int, sources: Ma
         initialize_weights(layer.attention)  # the detector's own batch-norm settings
         if type(layer).forward is not nn.Sequential.forward:  # which would run the new child by itself
             layer.register_forward_hook(apply_attention)
+
+
+def is_attention(name: str) -> bool:
+    """Whether a detector's module or tensor of this name, such as `model.4.attention.reduce`, is one of ours."""
+    return name.split(".")[2:3] == ["attention"]

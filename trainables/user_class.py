@@ -12,10 +12,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
+from results.files import replacing
 from search_spaces.errors import InputError
 from search_spaces.hashing import digest
 from search_spaces.variants import UserClass
-from results.files import replacing
 from trainables.environment import cache_folder, cached
 
 PASSED_AXES = ("reduction", "k", "activation")

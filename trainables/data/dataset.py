@@ -66,7 +66,9 @@ class Dataset:
         if len(train) < len(self.train):
             notes.append(f"train: left out {len(self.train) - len(train)} images that are also in val or test.")
         if not train:
-            raise InputError("Every training image is also in val or test. Scores need images that training never sees.")
+            raise InputError(
+                "Every training image is also in val or test. Scores need images that training never sees."
+            )
         if test and not test.boxes:
             notes.append("test: not used, because it has no labelled objects.")
             test = Split(())

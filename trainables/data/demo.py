@@ -21,7 +21,7 @@ SHAPES = {
 RECIPE = {
     "model": "yolo11n.yaml",
     "imgsz": SIDE,
-    "epochs": 10,
+    "epochs": 6,
     "nbs": 16,
     "warmup_epochs": 1,
     "mosaic": 0,

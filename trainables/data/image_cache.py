@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from results.files import replacing
 from search_spaces.errors import InputError
 from trainables.data.dataset import Split
 from trainables.data.images import Pixels, fitted_shape, load_fitted
-from results.files import replacing
 from trainables.environment import cache_folder
 
 
@@ -36,6 +36,8 @@ class ImageCache:
         self.offsets = np.cumsum([0, *map(math.prod, self.shapes)])
         folder = cache_folder("images")
         self.path = folder / f"{split.digest}-{imgsz}.bgr"
+        if not share:
+            return
         with FileLock(folder / "lock"):
             if not self.path.exists():
                 self._fill(int(cache_limit() * share), threads)

@@ -1,0 +1,82 @@
+"""The peer: stock `YOLO.train`, with the candidate's attention attached, alone or in Ray Tune trials."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from search_spaces.candidates import BASELINE, Candidate, Host, expand
+from search_spaces.recipe import Recipe
+from search_spaces.space import find_space, load_space
+from trainables.environment import cache_folder, ultralytics_switches
+
+TUNED = {"cache": True, "plots": False, "val": False}
+
+
+def go_offline() -> None:
+    """Ultralytics would otherwise send analytics and fetch a font."""
+    import matplotlib
+
+    os.environ.update(ultralytics_switches())
+    folder = cache_folder("settings/Ultralytics")
+    shutil.copyfile(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), folder / "Arial.ttf")
+
+
+def candidates_of(space: str, settings: dict[str, Any]) -> list[Candidate]:
+    from trainables.models import find_model
+
+    recipe = Recipe.parse(settings, "recipe")
+    host = Host(table=find_model(recipe, print).table, imgsz=recipe.imgsz)
+    return [BASELINE, *expand(load_space(find_space(space)).axes, host)]
+
+
+def train_stock(candidate: Candidate, seed: int, data: Path, settings: dict[str, Any]) -> float:
+    """mAP50-95 as stock reports it, which is the best epoch's. Stock writes into `data`."""
+    from ultralytics import YOLO
+    from ultralytics.models.yolo.detect import DetectionTrainer
+
+    from trainables.network import attach
+
+    class Trainer(DetectionTrainer):
+        def get_model(self, *args: Any, **kwargs: Any) -> Any:
+            model = super().get_model(*args, **kwargs)
+            attach(model, candidate.attachments, seed, {})
+            return model
+
+    with tempfile.TemporaryDirectory() as project:
+        metrics = YOLO(settings["model"]).train(Trainer, data=str(data), seed=seed, project=project, **settings)
+    return float(metrics.box.map)
+
+
+def sweep(space: str, seeds: int, data: str, settings: dict[str, Any], tuned: bool, result: str) -> None:
+    from orchestrator import cluster
+
+    go_offline()
+    os.environ.update(cluster.local_environment())
+    import ray
+    import torch
+    from ray import tune
+
+    def trial(config: dict[str, Any]) -> None:
+        score = train_stock(
+            candidates[config["candidate"]], config["seed"], Path(data), settings | TUNED if tuned else settings
+        )
+        tune.report({"score": score})
+
+    candidates = candidates_of(space, settings)
+    with cluster.scratch_folder() as scratch:
+        ray.init(address="local", object_store_memory=cluster.OBJECT_STORE_BYTES, _temp_dir=scratch)
+        gpus = torch.cuda.device_count()
+        resources = {"cpu": ray.cluster_resources()["CPU"] // gpus, "gpu": 1} if gpus else {"cpu": 1}
+        grid = {"candidate": tune.grid_search(range(len(candidates))), "seed": tune.grid_search(range(seeds))}
+        config = tune.RunConfig(storage_path=scratch, verbose=0)
+        found = tune.Tuner(tune.with_resources(trial, resources), param_space=grid, run_config=config).fit()
+        Path(result).write_text(json.dumps([each.metrics["score"] for each in found]))
+        ray.shutdown()
+
+
+if __name__ == "__main__":
+    sweep(**json.loads(sys.argv[1]))
