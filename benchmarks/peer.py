@@ -79,4 +79,6 @@ def sweep(space: str, seeds: int, data: str, settings: dict[str, Any], tuned: bo
 
 
 if __name__ == "__main__":
-    sweep(**json.loads(sys.argv[1]))
+    from benchmarks import peer  # by name, so that workers import it instead of unpickling `__main__`
+
+    peer.sweep(**json.loads(sys.argv[1]))
