@@ -73,7 +73,7 @@ def diverted(log: Path) -> Iterator[IO[str]]:
     sys.stdout.flush()
     sys.stderr.flush()
     out, error = os.dup(1), os.dup(2)
-    with log.open("w") as file, open(error, "w", encoding=sys.stderr.encoding, errors="replace") as real:
+    with log.open("w") as file, os.fdopen(error, "w", encoding=sys.stderr.encoding, errors="replace") as real:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
         try:

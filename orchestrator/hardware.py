@@ -78,7 +78,7 @@ class Request:
             raise InputError(f"--cpus-per-trial is {self.cpus}, but there are {self.machine.cpus} CPUs.")
 
     def _activation_bytes(self) -> float:
-        return 2 * self.model.activations * self.recipe.imgsz**2 * self.recipe.batch
+        return 4 * self.model.activations * self.recipe.imgsz**2 * self.recipe.batch
 
     def _most_slots(self) -> int:
         if self.gpus:

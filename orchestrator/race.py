@@ -9,9 +9,9 @@ from results import statistics
 from results.sweep import Task
 from search_spaces.candidates import Candidate
 
-GRID_SHARE = 0.44  # of the runs that a grid gives the candidates, at most
-NARROWING = 1.15  # the field shrinks as seeds to this power; 1 would be successive halving
-RISK = 0.1  # of dropping, ahead of the schedule, a candidate that is as good as the leader
+GRID_SHARE = 0.475  # of the runs that a grid gives the candidates, at most
+NARROWING = 1.3  # the field shrinks as seeds to this power; 1 would be successive halving
+RISK = 0.05  # of dropping, ahead of the schedule, a candidate that is as good as the leader
 
 
 class Round(NamedTuple):

@@ -27,7 +27,7 @@ class PlannerSearcher(tune.search.Searcher):
         if self.dispatcher.plan.stage == "finished":
             return tune.search.Searcher.FINISHED
         cohort = self.dispatcher.launch(self.layout, self.checkpoint_seconds)
-        return cohort and {"cohort": cohort}
+        return cohort and {"cohort": cohort, "resources": {"CPU": self.layout.cpus, "GPU": self.layout.gpus}}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Listener` hears of it, along with the cause of an error."""
@@ -71,9 +71,8 @@ def run_trials(
 ) -> None:
     """Train until the plan is finished, or `tick`, which is called several times a second, returns False."""
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(layout.slots)  # else one, which starves an autoscaler
-    trainable = tune.with_parameters(CohortTrainable, study=study, store=dispatcher.ledger.store.address)
     tuner = tune.Tuner(
-        tune.with_resources(trainable, {"cpu": layout.cpus, "gpu": layout.gpus}),
+        tune.with_parameters(CohortTrainable, study=study, store=dispatcher.ledger.store.address),
         tune_config=tune.TuneConfig(
             search_alg=PlannerSearcher(dispatcher, layout, checkpoint_seconds),
             num_samples=-1,

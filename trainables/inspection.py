@@ -1,5 +1,6 @@
 """Building a model or a module once to learn its shape. `trainables.models` caches the answers."""
 
+import math
 import shutil
 import urllib.request
 from collections.abc import Callable, Mapping
@@ -47,30 +48,39 @@ def describe_model(path: Path, shown: str) -> Description:
     if head not in (modules.Detect, modules.v10Detect):
         raise InputError(f"{shown} has a {head.__name__} head. Only YOLO detectors are supported.")
 
-    outputs: dict[nn.Module, Any] = {}
-    for module in model.modules():
-        module.register_forward_hook(lambda module, _, output: outputs.__setitem__(module, output))
-    with torch.no_grad():
-        model(torch.zeros(1, 3, _SIDE, _SIDE))
-    maps = {module: out for module, out in outputs.items() if isinstance(out, torch.Tensor) and out.ndim == 4}
+    maps = _feature_maps(model)
+    shapes = dict(maps)
     layers = tuple(
         Layer(
             index=index,
-            stride=2 ** round(torch.tensor(_SIDE / maps[layer].shape[2]).log2().item()),
-            channels=maps[layer].shape[1],
+            stride=2 ** round(math.log2(_SIDE / shapes[layer][2])),
+            channels=shapes[layer][1],
             neck=index >= len(config["backbone"]),
             block=isinstance(layer, _BLOCKS),
         )
         for index, layer in enumerate(model.model)
-        if layer in maps
+        if layer in shapes
     )
     return Description(
         config=config,
         table=LayerTable(layers=layers),
         parameters=sum(parameter.numel() for parameter in model.parameters()),
-        activations=sum(out.numel() for out in maps.values()) / _SIDE**2,
+        activations=sum(shape.numel() for module, shape in maps if not any(module.children())) / _SIDE**2,
         modules=tuple(name for name, _ in model.model.named_modules() if name),
     )
+
+
+def _feature_maps(model: nn.Module) -> list[tuple[nn.Module, torch.Size]]:
+    """The shape of every feature map that any part of the model puts out."""
+    maps = []
+
+    def note(module: nn.Module, _inputs: Any, output: Any) -> None:
+        if isinstance(output, torch.Tensor) and output.ndim == 4:
+            maps.append((module, output.shape))
+
+    with nn.modules.module.register_module_forward_hook(note), torch.no_grad():
+        model(torch.zeros(1, 3, _SIDE, _SIDE))
+    return maps
 
 
 def try_module(name: str, attachment: Attachment, side: int, sources: Mapping[str, ClassSource]) -> int:

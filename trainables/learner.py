@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 from ultralytics.models.yolo.detect import DetectionTrainer
+from ultralytics.nn.modules import Conv
 from ultralytics.utils.torch_utils import ModelEMA, one_cycle
 
 from results.records import Epoch
@@ -58,6 +59,8 @@ class Learner:
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.ema = ModelEMA(self.model)
+        if device.type == "cpu" and recipe.channels_last:
+            _densify_gradients(self.model)
         self.model.class_weights = _class_weights(study)
         self.criterion = self.model.init_criterion()
 
@@ -129,6 +132,18 @@ def _widened(predictions: dict[str, Any]) -> dict[str, Any]:
         return {head: _widened(each) for head, each in predictions.items()}
     shapes = [each.new_empty((), dtype=torch.float32).expand(each.shape) for each in predictions["feats"]]
     return {"boxes": predictions["boxes"].float(), "scores": predictions["scores"].float(), "feats": shapes}
+
+
+def _densify_gradients(model: nn.Module) -> None:
+    """A join hands back a slice of its gradient, and the CPU's kernels go through narrow slices one value at a time."""
+
+    def densify(_module: nn.Module, _inputs: Any, output: Tensor) -> None:
+        if output.requires_grad:
+            output.register_hook(lambda gradient: gradient.contiguous(memory_format=torch.channels_last))
+
+    for module in model.modules():
+        if isinstance(module, nn.Upsample) or (isinstance(module, Conv) and module.conv.out_channels % 64):
+            module.register_forward_hook(densify)
 
 
 def _freeze(model: nn.Module, layers: tuple[str, ...]) -> None:

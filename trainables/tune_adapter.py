@@ -14,6 +14,10 @@ REPORT_SECONDS = 1.0
 class CohortTrainable(tune.Trainable):
     """Trains on a thread of its own, so that training never waits for the driver to take a report."""
 
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> Any:
+        return tune.PlacementGroupFactory([config.get("resources", {"CPU": 1})])
+
     def setup(self, config: dict[str, Any], study: Study, store: str) -> None:
         self.study, self.store = study, store
         self.thread = ThreadPoolExecutor(1)

@@ -82,7 +82,7 @@ def capture(variant: str, folders: Sequence[Path]) -> ClassSource:
         if (base / "__init__.py").is_file() or base.with_suffix(".py").is_file():
             owners = [] if root in folders else importlib.metadata.packages_distributions().get(top, [])
             release = " ".join(f"{owner} {importlib.metadata.version(owner)}" for owner in owners)
-            return ClassSource(module=module, name=name, files=_gather(root, module), release=release)
+            return ClassSource(module=module, name=name, files=_gather(root, module, not release), release=release)
     raise InputError(f"Cannot find {module}.py for {variant}. Put it beside the space file, or install it.")
 
 
@@ -94,17 +94,19 @@ def _files_of(root: Path, module: str) -> Iterator[Path]:
         yield from (path for path in (base / "__init__.py", base.with_name(f"{base.name}.py")) if path.is_file())
 
 
-def _gather(root: Path, module: str) -> dict[str, str]:
+def _gather(root: Path, module: str, follow_imports: bool) -> dict[str, str]:
     files: dict[str, str] = {}
-    queue = list(_files_of(root, module))[::-1]
+    queue, seen = list(_files_of(root, module))[::-1], {module}
     for path in queue:
         relative = path.relative_to(root)
         if relative.as_posix() in files:
             continue
         try:
             files[relative.as_posix()] = text = importlib.util.decode_source(path.read_bytes())
-            for imported in _imports(ast.parse(text, str(path)), ".".join(relative.parent.parts)):
-                queue.extend(_files_of(root, imported))
+            imported = _imports(ast.parse(text, str(path)), ".".join(relative.parent.parts)) if follow_imports else ()
+            for name in imported:
+                queue.extend(() if name in seen else _files_of(root, name))
+                seen.add(name)
         except (OSError, SyntaxError, ValueError, ImportError) as error:
             raise InputError(f"Cannot read {path} as Python: {error}") from None
     return files

@@ -1,0 +1,120 @@
+"""Runs per hour on one GPU against stock Ultralytics, with checks of accuracy and resume. No Ray, no downloads.
+
+python -m benchmarks.gpu            # YOLO11n, 640 px, batch 16, with 4 and with 16 cores
+python -m benchmarks.gpu --small    # only shows that all of it works, on any machine
+"""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from benchmarks import peer
+from orchestrator.cluster import environment
+from results.ledger import Ledger, open_store
+from results.records import RunRecord, Setup
+from results.sweep import Task
+from search_spaces.recipe import Recipe
+from trainables.data import demo
+from trainables.data.yolo import read_dataset
+from trainables.environment import ALLOCATOR
+from trainables.job import Cohort, Report, Study
+from trainables.models import find_model
+
+ACCURACY_MARGIN = 0.1  # so few short runs can show only a gross loss
+
+
+class Interruption(BaseException):
+    """Ends a cohort as a kill would: nothing handles it."""
+
+
+class InterruptedReport(Report):
+    def __getattribute__(self, name: str) -> Any:
+        if name == "progress" and super().__getattribute__("checkpointed"):
+            raise Interruption
+        return super().__getattribute__(name)
+
+
+def stock(data: Path, settings: dict[str, Any], index: int) -> list[float]:
+    return [peer.train_stock(peer.candidates_of("ca_axes", settings)[index % 4], index // 4, data, settings)]
+
+
+def cohort(
+    data: Path, settings: dict[str, Any], seed: int, loaders: int, store: str, interrupt: bool
+) -> list[RunRecord]:
+    import torch
+
+    from trainables.cohort import train_cohort
+
+    recipe, device = Recipe.parse(settings, "recipe"), "cuda" if torch.cuda.is_available() else "cpu"
+    setup = Setup(precision="fp16" if device == "cuda" else "bf16", threads=1)
+    study = Study(recipe, find_model(recipe, print), read_dataset(data), setup)
+    tasks = tuple(Task(each, seed) for each in peer.candidates_of("ca_axes", settings))
+    if interrupt:
+        with suppress(Interruption):
+            train_cohort(study, Cohort(tasks, "first", device, loaders, 0), store, InterruptedReport())
+    train_cohort(study, Cohort(tasks, "second", device, loaders), store, report := Report())
+    records = [Ledger(open_store(store)).run(study.id, task.run) for task in tasks]
+    assert all(records), report
+    return list(filter(None, records))
+
+
+def side_by_side(jobs: Sequence[Callable[[], list[Any]]]) -> tuple[float, list[Any]]:
+    """Each job in a new process. Returns runs per hour, and the runs."""
+    began = time.perf_counter()
+    with ProcessPoolExecutor(len(jobs), multiprocessing.get_context("spawn")) as pool:
+        runs = [run for future in [pool.submit(job) for job in jobs] for run in future.result()]
+    return 3600 * len(runs) / (time.perf_counter() - began), runs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--small", action="store_true")
+    small = parser.parse_args().small
+    images, side, epochs, packings = (16, 64, 2, (1,)) if small else (512, 640, 4, (1, 4))
+    settings = {"model": "yolo11n.yaml", "imgsz": side, "epochs": epochs, "batch": 4 if small else 16}
+    settings |= {"nbs": 16, "warmup_epochs": 1, "close_mosaic": 1}
+    peer.go_offline()
+    available = sorted(os.sched_getaffinity(0))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        data = demo.generate(folder / "data", {"train": images, "val": images // 8})
+        for path in list(data.parent.rglob("*.png")):  # so that decoding costs what it does on photographs
+            cv2.imwrite(str(path.with_suffix(".jpg")), cv2.resize(cv2.imread(str(path)), (side, side)))
+            path.unlink()
+        print("| cores | side | processes | runs per hour | mean mAP50-95 |\n|---|---|---|---|---|")
+        for cores in sorted({min(wanted, len(available)) for wanted in ((4,) if small else (4, 16))}):
+            os.sched_setaffinity(0, available[:cores])
+            theirs, ours = [], []
+            for count in packings:
+                rate, scores = side_by_side([partial(stock, data, settings, index) for index in range(count)])
+                theirs.append(rate)
+                print(f"| {cores} | stock | {count} | {rate:.0f} | {statistics.mean(scores):.3f} |", flush=True)
+                store, loaders = str(folder / f"store-{cores}-{count}"), max(0, cores // count - 1)
+                with environment(ALLOCATOR):
+                    jobs = [partial(cohort, data, settings, seed, loaders, store, False) for seed in range(count)]
+                    rate, records = side_by_side(jobs)
+                ours.append(rate)
+                mean = statistics.mean(record.map50_95 for record in records)
+                print(f"| {cores} | attnsweep | {count} | {rate:.0f} | {mean:.3f} |", flush=True)
+            print(f"{cores} cores: {max(ours) / theirs[0]:.2f}× one stock trial, {max(ours) / max(theirs):.2f}× packed")
+        _, resumed = side_by_side([partial(cohort, data, settings, 0, loaders, str(folder / "resumed"), True)])
+    accurate = mean >= statistics.mean(scores) - ACCURACY_MARGIN
+    same = [record.weights_sha256 for record in resumed] == [record.weights_sha256 for record in records[:4]]
+    exact = same and any(record.resumed_at for record in resumed)
+    print(f"Accuracy within {ACCURACY_MARGIN} of stock's: {accurate}. Resumed to the same weights: {exact}.")
+    raise SystemExit(not (accurate and exact))
+
+
+if __name__ == "__main__":
+    main()

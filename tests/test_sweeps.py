@@ -1,0 +1,185 @@
+"""Whole sweeps, through the command line and a real Ray."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+import scipy.stats
+
+from benchmarks.faults import Victim, alive, kill, wait_until, weights_of
+from benchmarks.proxy import FaultyProxy
+from search_spaces.candidates import BASELINE
+from tests.support import ROOT, attnsweep, candidates_for, invoke, make_study, rows_of, tiny_options, train
+
+LONG = {"epochs": 24, "close_mosaic": 12, "amp": "bf16"}  # 120 steps; mosaic closes at 60
+
+
+@pytest.fixture
+def space(tmp_path):
+    (tmp_path / "space.yaml").write_text("axes: {variant: [ca]}")
+    return tmp_path / "space.yaml"
+
+
+@pytest.fixture(scope="module")
+def unbroken(tiny_data, tmp_path_factory):
+    """Trained in this process, without Ray."""
+    study = make_study(tiny_data, "bf16", **LONG)
+    _, records = train(study, [BASELINE, *candidates_for(study, variant="ca")], tmp_path_factory.mktemp("unbroken"))
+    return {(name, "0"): record.weights_sha256 for name, record in zip(("baseline", "ca"), records, strict=True)}
+
+
+@pytest.fixture
+def start(tiny_data, space, tmp_path):
+    victims = []
+
+    def start(store, folder="local", env=None, **settings):
+        options = ["--space", space, "--grid", "--seeds", 1, "--cpus-per-trial", 1, "--gpus-per-trial", 0]
+        options += [*tiny_options(tiny_data, **LONG | settings), "--checkpoint-seconds", 0.3]
+        victims.append(Victim(options, str(store), tmp_path / folder, env or {}))
+        return victims[-1]
+
+    yield start
+    for victim in victims:
+        victim.kill_driver(everything=True)
+
+
+def test_the_demonstration_reaches_a_verdict_and_nothing_is_trained_twice(tmp_path):
+    (tmp_path / "results.py").write_text("raise SystemExit('a file of the user, not ours')")
+    options = ["--space", "ca_reduction", "--epochs", 2, "--set", "fraction=0.25", "--seeds", 2]
+    command = [sys.executable, ROOT / "orchestrator/run.py", *map(str, options)]
+    first = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert first.returncode == 0, first.stderr
+    assert "This is a demonstration" in first.stdout
+    assert re.search(r"Verdict: ca-r\d+ \(identity start\).* over 2 fresh seeds on the test split", first.stdout)
+    ours = r"Recipe:|Runs:|Ray dashboard:|Results are|(baseline|ca-r\d+), seed|(screening|confirmation): |$"
+    assert [line for line in first.stderr.splitlines() if not re.match(ours, line)] == []
+
+    out = tmp_path / "sweeps/ca_reduction"
+    rows, summary = rows_of(out), json.loads((out / "summary.json").read_text())
+    assert len({row["weights_sha256"] for row in rows}) == len(rows) == summary["runs"]["trained"] == 12
+    assert [row["phase"] == "confirmation" for row in rows] == [bool(row["test_map50"]) for row in rows]
+    workers = set(re.findall(r"pid=(\d+)\) Training", (out / "ray.log").read_text()))
+    assert 0 < len(workers) < (out / "ray.log").read_text().count("Training")  # they are reused
+
+    again = json.loads(attnsweep("run", *options, "--json", cwd=tmp_path).stdout)
+    assert (again["runs"]["trained"], again["runs"]["reused"], again["verdict"]) == (0, 12, summary["verdict"])
+    assert rows_of(out) == rows
+    assert json.loads(invoke("status", out, "--json").stdout)["counts"]["done"] == 12
+    other = attnsweep("run", "--space", "ca_axes", *options[2:-1], 3, "--grid", "--dry-run", "--json", cwd=tmp_path)
+    assert json.loads(other.stdout)["runs"]["cached"] >= 3  # the baseline twice, and r = 32
+
+
+def test_failing_and_harmful_modules(tmp_path):
+    shutil.copy(ROOT / "tests/fixtures/own_modules.py", tmp_path)
+    (tmp_path / "own.yaml").write_text("axes: {variant: ['own_modules:Raises', 'own_modules:Blinds'], stages: [p2]}")
+    options = ["--space", "own.yaml", "--imgsz", 64, "--epochs", 5, "--grid", "--seeds", 3, "--json"]
+    result = attnsweep("run", *options, cwd=tmp_path)
+    assert result.returncode == 1, result.stderr
+    summary = json.loads(result.stdout)
+    baseline, raises, blinds = summary["candidates"]
+    assert (raises["status"], raises["mean"], summary["runs"]["failed"]) == ("failed", None, 3)
+    assert "ValueError: a bug of the user's" in result.stderr
+    assert "in misbehave" in result.stderr
+    assert baseline["map50"]["spread"]["mean"] > 0.5
+    assert (summary["verdict"]["outcome"], summary["verdict"]["candidate"]) == ("worse", "own_modules:Blinds")
+    expected = scipy.stats.ttest_rel(blinds["map50_95"]["scores"], baseline["map50_95"]["scores"])
+    assert summary["verdict"]["interval"] == pytest.approx(list(expected.confidence_interval(0.975)))
+    status = json.loads(invoke("status", tmp_path / "sweeps/own", "--json").stdout)
+    assert (status["counts"]["done"], status["counts"]["failed"]) == (6, 3)
+
+
+def test_a_frequency_search_trains_its_proposals(tiny_data, tmp_path):
+    (tmp_path / "fca.yaml").write_text(
+        "axes: {variant: fca, stages: [p2], k: [2, 4]}\nsearch: {method: frequencies, trials: 6}"
+    )
+    result = attnsweep("run", "--space", "fca.yaml", *tiny_options(tiny_data), "--seeds", 1, "--json", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    names = [each["name"] for each in json.loads(result.stdout)["candidates"]]
+    assert names[:6] == ["baseline", "fca-k1-f00", "fca-k4-low", "fca-k4-top", "fca-k4-relaxed", "fca-k4-picked"]
+    assert len(names) == 8
+    assert (tmp_path / "sweeps/fca/optuna.db").exists()
+
+
+def test_kills_of_every_kind_end_in_the_unbroken_weights(start, unbroken, s3, minio_server, tmp_path):
+    with FaultyProxy(minio_server.port) as proxy:
+        env = {"AWS_ENDPOINT_URL": proxy.url, "ATTNSWEEP_CACHE": str(tmp_path / "local/cache")}
+        victim = start(s3, env=env)
+
+        def reach(step):
+            wait_until(lambda: victim.over() or max(victim.checkpoints().values(), default=0) >= step)
+            assert not victim.over(), victim.log
+
+        reach(5)
+        kill(victim.workers()[:1])
+        reach(20)
+        proxy.stall_next_checkpoint = True
+        wait_until(proxy.stalled.is_set)
+        victim.kill_driver(everything=True)  # in the middle of an upload
+        shutil.rmtree(victim.folder)  # only S3 is left
+        assert max(victim.checkpoints().values()) < 60  # so training resumes before mosaic closes, and goes past it
+        victim.start()
+        reach(70)
+        victim.kill_driver()
+        victim.start()
+        rows = victim.finish()
+    assert weights_of(rows) == unbroken
+    assert all(int(row["resumed_at"]) > 0 for row in rows)
+    assert not victim.checkpoints()
+    assert not victim.store.list("failures")
+
+
+def test_two_sweeps_share_a_store_at_once(start, unbroken, tmp_path):
+    victims = [start(tmp_path / "store", folder) for folder in ("one", "two")]
+    assert [weights_of(victim.finish()) for victim in victims] == [unbroken, unbroken]
+    assert (len(victims[0].store.list("runs")), victims[0].checkpoints()) == (2, {})
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_running_sweep_is_private_and_stops_cleanly(start, s3, minio_server, stop):
+    victim = start(s3, epochs=1000)
+    wait_until(victim.checkpoints)
+    status = json.loads(invoke("status", victim.out, "--json").stdout)
+    assert status["counts"]["running"] >= 1
+    family, listening = victim.family(), set()
+    for process in [*family, psutil.Process(victim.driver.pid)]:
+        with suppress(psutil.NoSuchProcess):
+            listening |= {each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN}
+    assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
+
+    dashboard, token = re.search(r"Ray dashboard: (\S+) \(sign in with the token in (.*)\)", victim.log).groups()
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        urllib.request.urlopen(f"{dashboard}/api/jobs/")
+    shown = victim.log
+    headers = {"Authorization": f"Bearer {Path(token).read_text().strip()}"}
+    for page in (
+        "api/jobs/",
+        "api/v0/actors?detail=1",
+        "api/v0/runtime_envs?detail=1",
+        "api/v0/tasks?detail=1",
+        "logical/actors",
+    ):
+        shown += urllib.request.urlopen(urllib.request.Request(f"{dashboard}/{page}", headers=headers)).read().decode()
+    assert "CohortTrainable" in shown
+
+    os.kill(victim.driver.pid, stop)
+    assert victim.driver.wait(60) == 130
+    assert not alive(family)
+    assert "repeat the command" in victim.log
+    assert "Traceback" not in victim.log
+    assert victim.checkpoints()
+    assert json.loads(invoke("status", victim.out, "--json").stdout)["counts"]["running"] == 0
+    shown += "".join(path.read_text() for path in victim.out.iterdir())
+    shown += "".join(victim.store.get(name).decode() for name in victim.store.list("sweeps"))
+    assert not [
+        name for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY") if minio_server.environment[name] in shown
+    ]
