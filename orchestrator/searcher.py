@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import ray
 from ray import tune
 
 from orchestrator.dispatcher import Dispatcher
@@ -72,7 +73,8 @@ def run_trials(
     """Train until the plan is finished, or `tick`, which is called several times a second, returns False."""
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(layout.slots)  # else one, which starves an autoscaler
     tuner = tune.Tuner(
-        tune.with_parameters(CohortTrainable, study=study, store=dispatcher.ledger.store.address),
+        CohortTrainable,
+        param_space={"study": ray.put(study), "store": dispatcher.ledger.store.address},
         tune_config=tune.TuneConfig(
             search_alg=PlannerSearcher(dispatcher, layout, checkpoint_seconds),
             num_samples=-1,

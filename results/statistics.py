@@ -93,12 +93,10 @@ def seeds_to_settle(mean: float, sd: float, min_gain: float, alpha: float, optio
 def with_image_noise(difference: Difference, resampled: ArrayLike, images: int, alpha: float) -> Interval:
     """An interval over seeds and images, given the mean difference on each of B resamples of the images."""
     assert difference.sd is not None
-    seeds_part, images_part = difference.sd**2 / difference.n, float(np.var(np.asarray(resampled), ddof=1))
-    variance = seeds_part + images_part
-    if not variance:
-        return difference.mean, difference.mean
-    freedom = variance**2 / (seeds_part**2 / (difference.n - 1) + images_part**2 / max(images - 1, 1))
-    half = critical_t(freedom, alpha) * math.sqrt(variance)
+    # Each part keeps its own t, so this is never narrower than the interval over seeds alone.
+    over_seeds = critical_t(difference.n - 1, alpha) * difference.sd / math.sqrt(difference.n)
+    over_images = critical_t(max(images - 1, 1), alpha) * float(np.std(np.asarray(resampled), ddof=1))
+    half = math.hypot(over_seeds, over_images)
     return difference.mean - half, difference.mean + half
 
 

@@ -105,8 +105,9 @@ from ray._common.usage import usage_lib
 from ultralytics import utils
 from ultralytics.utils.events import events
 usage_lib.get_cluster_config_to_report(os.path.expanduser("~/ray_bootstrap_config.yaml"))
+with_token = ray._raylet.get_authentication_mode() == ray._raylet.AuthenticationMode.TOKEN
 print(json.dumps([tried, ray._private.services.get_node_ip_address(), usage_lib.usage_stats_enabled(),
-    utils.ONLINE, utils.AUTOINSTALL, events.enabled, ray._raylet.get_authentication_mode() == ray._raylet.AuthenticationMode.TOKEN]))
+    utils.ONLINE, utils.AUTOINSTALL, events.enabled, with_token]))
 """,
         HOME=str(tmp_path),
     )

@@ -1,7 +1,5 @@
 """Our training and scoring against Ultralytics' own."""
 
-import shutil
-
 import cv2
 import numpy as np
 import pytest
@@ -120,7 +118,7 @@ def test_map_is_that_of_yolo_val(tmp_path, model, heads):
     data = demo.generate(tmp_path / "data", {"train": 128, "val": 30})
     for index, path in enumerate(sorted((data.parent / "images/val").iterdir())):  # so that batches are oblong
         cv2.imwrite(str(path), cv2.resize(cv2.imread(str(path)), (100 + index, 140 - 2 * index)))
-    settings = {"model": f"{model}.yaml", "batch": 8, "nbs": 8, "epochs": 8, "mosaic": 0, "scale": 0.1}
+    settings = {"model": f"{model}.yaml", "batch": 8, "nbs": 8, "epochs": 14, "mosaic": 0, "scale": 0.1}
     study = make_study(data, **settings)
     weights = learn(study).ema.ema
     torch.save({"model": weights}, tmp_path / "weights.pt")
@@ -132,4 +130,3 @@ def test_map_is_that_of_yolo_val(tmp_path, model, heads):
         assert (ours.map50, ours.map50_95) == pytest.approx((theirs.map50, theirs.map), abs=1e-4)
         again = ours.matches.mean_average_precision(np.ones((1, 30)))
         assert again.mean() == pytest.approx(theirs.map, abs=2e-3)
-    shutil.rmtree(tmp_path)

@@ -73,6 +73,7 @@ def test_the_interval_with_images_covers_a_gain_that_varies_by_image():
         difference = statistics.paired(by_image.mean() + random.normal(0, 0.7, 5))
         low, high = statistics.with_image_noise(difference, random.choice(by_image, (200, 50)).mean(1), 50, 0.05)
         plain.append(difference.interval[0] < 0 < difference.interval[1])
+        assert low < difference.interval[0]
         widened.append(low < 0 < high)
     assert np.mean(plain) < 0.6
     assert 0.92 < np.mean(widened) < 0.98

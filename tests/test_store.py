@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import threading
 import time
@@ -123,8 +124,6 @@ def test_a_newer_format_and_a_damaged_record_are_refused(tmp_path):
 
 
 def test_a_version_1_store_opens_whole(tmp_path):
-    import shutil
-
     fixture = ROOT / "tests/fixtures/store_v1"
     shutil.copytree(fixture / "store", tmp_path / "store")
     [sweep] = Ledger(open_store(str(tmp_path / "store"))).sweeps()

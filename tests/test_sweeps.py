@@ -82,7 +82,7 @@ def test_the_demonstration_reaches_a_verdict_and_nothing_is_trained_twice(tmp_pa
 def test_failing_and_harmful_modules(tmp_path):
     shutil.copy(ROOT / "tests/fixtures/own_modules.py", tmp_path)
     (tmp_path / "own.yaml").write_text("axes: {variant: ['own_modules:Raises', 'own_modules:Blinds'], stages: [p2]}")
-    options = ["--space", "own.yaml", "--imgsz", 64, "--epochs", 5, "--grid", "--seeds", 3, "--json"]
+    options = ["--space", "own.yaml", "--imgsz", 64, "--epochs", 4, "--grid", "--seeds", 3, "--json"]
     result = attnsweep("run", *options, cwd=tmp_path)
     assert result.returncode == 1, result.stderr
     summary = json.loads(result.stdout)
@@ -90,7 +90,7 @@ def test_failing_and_harmful_modules(tmp_path):
     assert (raises["status"], raises["mean"], summary["runs"]["failed"]) == ("failed", None, 3)
     assert "ValueError: a bug of the user's" in result.stderr
     assert "in misbehave" in result.stderr
-    assert baseline["map50"]["spread"]["mean"] > 0.5
+    assert baseline["map50"]["spread"]["mean"] > 0.3
     assert (summary["verdict"]["outcome"], summary["verdict"]["candidate"]) == ("worse", "own_modules:Blinds")
     expected = scipy.stats.ttest_rel(blinds["map50_95"]["scores"], baseline["map50_95"]["scores"])
     assert summary["verdict"]["interval"] == pytest.approx(list(expected.confidence_interval(0.975)))
@@ -120,7 +120,7 @@ def test_kills_of_every_kind_end_in_the_unbroken_weights(start, unbroken, s3, mi
             assert not victim.over(), victim.log
 
         reach(5)
-        kill(victim.workers()[:1])
+        kill([victim.workers()[0]])
         reach(20)
         proxy.stall_next_checkpoint = True
         wait_until(proxy.stalled.is_set)

@@ -4,6 +4,7 @@ import copy
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
+import ray
 from ray import tune
 
 from trainables.job import Cohort, Report, Study
@@ -18,8 +19,9 @@ class CohortTrainable(tune.Trainable):
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
         return tune.PlacementGroupFactory([config.get("resources", {"CPU": 1})])
 
-    def setup(self, config: dict[str, Any], study: Study, store: str) -> None:
-        self.study, self.store = study, store
+    def setup(self, config: dict[str, Any]) -> None:
+        self.study: Study = ray.get(config["study"])
+        self.store: str = config["store"]
         self.thread = ThreadPoolExecutor(1)
         self.reset_config(config)
 

@@ -41,5 +41,5 @@ class Gated(nn.Module):
             moved = fn(tensor)
             return tensor.to(moved.device) if moved.dtype in (torch.float16, torch.bfloat16) else moved
 
-        super()._apply(never_narrower, recurse)
+        super()._apply(never_narrower, recurse)  # type: ignore[no-untyped-call]
         return self

@@ -31,7 +31,7 @@ def read_dataset(given: Path) -> Dataset:
     notes: list[str] = []
     splits = {}
     for split, keys in _KEYS.items():
-        entries = next((config[key] for key in keys if config.get(key)), [])
+        entries: Any = next((config[key] for key in keys if config.get(key)), [])
         images: dict[Path, None] = {}
         for entry in entries if isinstance(entries, list) else [entries]:
             place = _locate(str(entry), config.get("path"), file)

@@ -1,0 +1,3 @@
+description: The baseline and one candidate, for short benchmarks.
+axes:
+  variant: [ca]
