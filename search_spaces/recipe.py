@@ -38,6 +38,8 @@ def _batch(size: Any) -> Any:
 
 def _layers(layers: Any) -> Any:
     """A count stands for that many leading layers."""
+    if layers == "None":
+        return ()
     if str(layers).isdecimal() and int(layers) <= 1000:
         return tuple(map(str, range(int(layers))))
     return [str(layer) for layer in layers] if isinstance(layers, list | tuple) else layers or ()

@@ -11,7 +11,12 @@ from search_spaces.errors import InputError
 MAX_YAML_BYTES = 2**20
 MAX_YAML_DEPTH = 20
 MAX_YAML_VALUES = 200_000
-_NULLS = {"", "~", "null", "Null", "NULL", "None"}
+_HINTS = {
+    "\t": " Indent with spaces, not tabs.",
+    "\N{NO-BREAK SPACE}": " Replace the no-break spaces with plain ones.",
+    "```": " Remove the ``` lines.",
+}
+_NULLS = {"", "~", "null", "Null", "NULL"}
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -81,6 +86,6 @@ def _explain(error: yaml.YAMLError, text: str, source: str) -> str:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return f"{source} is not a text file in YAML."
     number = error.problem_mark.line
-    line = "".join(text.split("\n")[number : number + 1])
-    hint = " Indent with spaces, not tabs." if "\t" in line else ""
+    nearby = "".join(text.split("\n")[max(number - 1, 0) : number + 1])
+    hint = "".join(advice for sign, advice in _HINTS.items() if sign in nearby)
     return f"{source}, line {number + 1}: not valid YAML ({error.problem}).{hint}"

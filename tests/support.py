@@ -22,7 +22,7 @@ def need(present, reason):
 def make_study(data, precision="fp32", sources=(), **settings):
     from results.records import Setup
     from search_spaces.recipe import Recipe
-    from trainables.data.yolo import read_dataset
+    from trainables.data.reading import read_dataset
     from trainables.job import Study
     from trainables.models import find_model
 

@@ -10,7 +10,7 @@ from search_spaces.errors import InputError
 from tests.support import make_study
 from trainables.data.image_cache import ImageCache
 from trainables.data.images import load_fitted
-from trainables.data.yolo import read_dataset
+from trainables.data.reading import read_dataset
 from trainables.environment import cache_folder
 
 LABEL = "labels/train/00000.txt"
@@ -117,9 +117,11 @@ def test_a_bad_row_names_its_file_and_line(own_data, row, words):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda text: text.replace("images/val", "images/train"), "also in val"),
+        (lambda text: text.replace("images/test", "images/train"), "No training image is left"),
         (lambda text: text.replace("images/val", "images/gone"), "cannot find val"),
-        (lambda text: text.replace("val: images/val\n", ""), "no val images"),
+        (lambda text: text.replace("train: images/train\n", ""), "no training images"),
+        (lambda text: text.replace("pit", "~"), "give every class a name"),
+        (lambda text: text.replace("train: ", "train:\N{NO-BREAK SPACE}"), "no-break spaces"),
         (lambda text: text + "nc: 3\n", "nc: 3 but 4 names"),
         (lambda text: text.replace("pit", "坑洞").encode("gbk"), "not UTF-8"),
     ],
@@ -135,7 +137,7 @@ def test_an_image_in_two_splits_is_never_trained_on(own_data):
         shutil.copy(own_data.parent / "images/val/00000.png", own_data.parent / f"images/{split}/copy.png")
     data = read_dataset(own_data)
     assert (len(data.train), len(data.val), len(data.test)) == (18, 8, 8)
-    assert "train: left out 1 images that are also in val or test." in data.notes
+    assert "train: left out 1 images that are also in val." in data.notes
 
 
 def test_rotated_grey_and_damaged_images(own_data):
