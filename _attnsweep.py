@@ -1,12 +1,73 @@
-"""The names by which a pickled model refers to attnsweep.
+"""The only names by which a saved model refers to attnsweep, or to a user's class.
 
 Ultralytics runs `pip install` on any module that a `.pt` file names and Python lacks. No package on PyPI can have a
-name that starts with an underscore.
+name that starts with an underscore, and no import made from here may end in a `ModuleNotFoundError`.
 """
 
+import copy
 from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+try:
+    from ultralytics.nn import tasks
+
+    from trainables.attention.building import build_module
+except ImportError as error:
+    raise ImportError(
+        f"This model needs attnsweep, which did not load ({error}). "
+        "Reinstall it, or rename a file of yours that hides one of its packages."
+    ) from None
+
+_parse_model = tasks.parse_model
+
+
+class Attention(nn.Module):
+    """Holds one module, and pickles as its description and its tensors, so that no other class is named."""
+
+    def __init__(self, description: dict[str, Any]) -> None:
+        """`description` is plain data: an `Attachment`'s fields, and for a user's class its `source`."""
+        super().__init__()
+        self.description = description
+        self.module = build_module(description)
+
+    def forward(self, x: Tensor) -> Tensor:
+        attended: Tensor = self.module(x)
+        return attended
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"description": self.description, "tensors": self.state_dict(), "training": self.training}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with torch.random.fork_rng(devices=[]):
+            Attention.__init__(self, state["description"])
+        self.load_state_dict(state["tensors"], assign=True)
+        self.train(state["training"])
+        # Further training builds the model anew from its `yaml`.
+        tasks.parse_model = _parse_with_attention
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Attention":
+        twin = memo[id(self)] = Attention.__new__(Attention)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
 
 def apply_attention(layer: Any, _inputs: Any, output: Any) -> Any:
     """The forward hook of a layer that has an `attention` child."""
     return layer.attention(output)
+
+
+def insert(layers: nn.Sequential, description: dict[str, Any]) -> None:
+    """As a child of its layer, so that every other tensor keeps its name."""
+    layer = layers[description["layer"]]
+    layer.attention = Attention(description)
+    if type(layer).forward is not nn.Sequential.forward:  # which would run the new child by itself
+        layer.register_forward_hook(apply_attention)
+
+
+def _parse_with_attention(config: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+    layers, saved = _parse_model(config, *args, **kwargs)
+    for description in config.get("attention", ()):
+        insert(layers, description)
+    return layers, saved

@@ -1,7 +1,6 @@
 """The loop that trains a cohort on one stream of batches, from the store's checkpoints to its records."""
 
 import importlib.metadata
-import platform
 import time
 import traceback
 from collections.abc import Iterator
@@ -23,7 +22,7 @@ from trainables.data.batches import TrainingBatches
 from trainables.data.image_cache import ImageCache
 from trainables.job import Cohort, Report, Study
 from trainables.keeper import Keeper
-from trainables.learner import Learner, build_network, to_device
+from trainables.learner import Learner, build_network, device_label, to_device
 from trainables.network import is_attention
 from trainables.scoring import Scored, curve_epochs, score
 from trainables.snapshots import copies
@@ -99,6 +98,7 @@ class _Training:
                     self.report.progress[network] = learner.position / learner.steps
                     if learner.position % learner.per_epoch == 0:
                         self._close_epoch(self.tasks[network], learner)
+                        self.report.curves[network] = tuple(learner.curve)
             if not self.learners:
                 return
             last, clock = clock, time.monotonic()
@@ -161,7 +161,7 @@ class _Training:
             about={
                 "candidate": task.candidate.name,
                 "modules": [vars(attachment) for attachment in task.candidate.attachments],
-                "device": torch.cuda.get_device_name() if self.device.type == "cuda" else platform.machine(),
+                "device": device_label(self.device),
                 "torch": importlib.metadata.version("torch"),
                 **self.study.setup.model_dump(exclude={"format"}),
             },

@@ -19,8 +19,9 @@ from search_spaces.candidates import Attachment
 from search_spaces.errors import InputError
 from search_spaces.layers import Layer, LayerTable
 from search_spaces.variants import VARIANTS
+from trainables.attention.building import build_module, describe
 from trainables.models import Description
-from trainables.network import build_detector, build_module
+from trainables.network import build_detector
 from trainables.user_class import ClassSource
 
 RELEASES = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
@@ -34,10 +35,12 @@ def describe_model(path: Path, shown: str) -> Description:
             trained = load_checkpoint(path)[0]
             if trained.is_fused():
                 raise ValueError("it is fused for inference; use the checkpoint that training wrote")
+            if trained.yaml.get("attention"):
+                raise ValueError("it has attention already; start from a plain detector")
             config = trained.yaml
         else:
             config = yaml_model_load(path)
-        config = {key: value for key, value in config.items() if key != "yaml_file"} | {"nc": 1}
+        config = {key: value for key, value in config.items() if key not in ("yaml_file", "attention")} | {"nc": 1}
         model = build_detector(config, ["object"], 0).eval()
     except FileNotFoundError:
         raise InputError(f"The model {shown} is neither a file nor one of Ultralytics' own.") from None
@@ -86,7 +89,7 @@ def _feature_maps(model: nn.Module) -> list[tuple[nn.Module, torch.Size]]:
 def try_module(name: str, attachment: Attachment, side: int, sources: Mapping[str, ClassSource]) -> int:
     """Build a module and count its parameters. A user's must also keep the shape of a square and an oblong map."""
     try:
-        module = build_module(attachment, sources)
+        module = build_module(describe(attachment, sources))
         # Validation pads images into larger, oblong batches.
         for height, width in [] if attachment.module in VARIANTS else [(side, side), (side + 1, side + 2)]:
             x = torch.randn(2, attachment.channels, height, width)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from results.records import Failure, Setup
+from results.records import Epoch, Failure, Setup
 from results.sweep import Task
 from search_spaces.hashing import digest
 from search_spaces.recipe import Recipe
@@ -60,6 +60,7 @@ class Report:
 
     progress: dict[str, float] = field(default_factory=dict)  # from 0 to 1, by network, for those in training
     checkpointed: dict[str, int] = field(default_factory=dict)  # the last step saved, by network
+    curves: dict[str, tuple[Epoch, ...]] = field(default_factory=dict)  # so far, by network
     failures: list[Failure] = field(default_factory=list)
     lost: str | None = None  # why the whole cohort stopped, if that may not happen again
     fatal: str | None = None  # why no cohort can go on

@@ -1,6 +1,7 @@
 """One run's training state and its step, which is that of Ultralytics' `DetectionTrainer`."""
 
 import math
+import platform
 from types import SimpleNamespace
 from typing import Any
 
@@ -31,6 +32,10 @@ def to_device(batch: Batch, device: torch.device, recipe: Recipe) -> Batch:
     """Pixels travel as bytes, and become numbers from 0 to 1 where they are used."""
     moved: Batch = tree_map_only(Tensor, lambda tensor: tensor.to(device, non_blocking=True), batch)
     return moved | {"img": moved["img"].contiguous(memory_format=memory_format(recipe)).float().div_(255)}
+
+
+def device_label(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else f"an {platform.machine()} CPU"
 
 
 def build_network(study: Study, candidate: Candidate, seed: int) -> Any:

@@ -1,7 +1,6 @@
 """The one way to build a detector and attach attention to it."""
 
 import copy
-import importlib
 import random
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,14 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 from ultralytics.nn.tasks import DetectionModel, load_checkpoint
-from ultralytics.utils.torch_utils import initialize_weights
 
-from _attnsweep import apply_attention
+from _attnsweep import insert
 from search_spaces.candidates import Attachment
 from search_spaces.hashing import digest
-from search_spaces.variants import VARIANTS
+from trainables.attention.building import describe
 from trainables.user_class import ClassSource
 
 
@@ -31,17 +28,6 @@ def seed_everything(seed: int) -> None:
 def derive_seed(*parts: int | str) -> int:
     """An independent 32-bit seed for each purpose and position."""
     return int(digest(*parts)[:8], 16)
-
-
-def build_module(attachment: Attachment, sources: Mapping[str, ClassSource]) -> nn.Module:
-    """`sources` holds users' classes by their digests."""
-    if attachment.module in VARIANTS:
-        file, _, name = VARIANTS[attachment.module].target.partition(":")
-        kind = getattr(importlib.import_module(f"trainables.attention.{file}"), name)
-    else:
-        kind = sources[attachment.module].load()
-    module: nn.Module = kind(attachment.channels, **attachment.arguments)
-    return module
 
 
 def build_detector(
@@ -64,16 +50,13 @@ def build_detector(
 
 
 def attach(model: Any, attachments: Sequence[Attachment], seed: int, sources: Mapping[str, ClassSource]) -> None:
-    """Add each module as a child of its layer, so that every other tensor keeps its name and value."""
-    for attachment in attachments:
-        seed_everything(derive_seed("attention", seed, attachment.layer))
-        layer = model.model[attachment.layer]
-        layer.attention = build_module(attachment, sources)
-        initialize_weights(layer.attention)  # the detector's own batch-norm settings
-        if type(layer).forward is not nn.Sequential.forward:  # which would run the new child by itself
-            layer.register_forward_hook(apply_attention)
+    """No other tensor changes its name or value. The modules are also recorded in `model.yaml`."""
+    model.yaml["attention"] = [describe(attachment, sources) for attachment in attachments]
+    for description in model.yaml["attention"]:
+        seed_everything(derive_seed("attention", seed, description["layer"]))
+        insert(model.model, description)
 
 
 def is_attention(name: str) -> bool:
-    """Whether a detector's module or tensor of this name, such as `model.4.attention.reduce`, is one of ours."""
+    """Whether a detector's module or tensor of this name, such as `model.4.attention.module`, is one of ours."""
     return name.split(".")[2:3] == ["attention"]

@@ -67,7 +67,8 @@ class FrequencyAttention(Gated):
             filters = down.T @ self.filters @ across
         if self.basis == RELAXED:
             filters = torch.tensordot(self.choice.softmax(1), filters, 1)
-        return (torch.unflatten(x, 1, (filters.shape[0], -1)) * filters[:, None]).sum((3, 4)).flatten(1)
+        groups = x.reshape(x.shape[0], filters.shape[0], -1, x.shape[2], x.shape[3])
+        return (groups * filters[:, None]).sum((3, 4)).flatten(1)
 
     def attend(self, x: Tensor) -> Tensor:
         return x * self.gate(self.expand(self.reduce(self.descriptor(x)).relu()))[:, :, None, None]
