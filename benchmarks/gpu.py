@@ -26,7 +26,7 @@ from results.records import RunRecord, Setup
 from results.sweep import Task
 from search_spaces.recipe import Recipe
 from trainables.data import demo
-from trainables.data.yolo import read_dataset
+from trainables.data.reading import read_dataset
 from trainables.environment import ALLOCATOR
 from trainables.job import Cohort, Report, Study
 from trainables.models import find_model

@@ -1,5 +1,6 @@
 """The command line. Each verb imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import json
 import os
 import shlex
@@ -35,6 +36,12 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def _quiet_ultralytics() -> None:
+    from trainables.environment import ultralytics_switches
+
+    os.environ.update(ultralytics_switches())
+
+
 @contextmanager
 def _exit_statuses(as_json: bool = False) -> Iterator[None]:
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -57,7 +64,13 @@ def _exit_statuses(as_json: bool = False) -> Iterator[None]:
 @app.command()
 def run(
     space: Annotated[str, _option("A bundled space (see `attnsweep spaces`) or a YAML file.", metavar="NAME|FILE")],
-    data: Annotated[str | None, _option("A data YAML or its folder. Default: a demonstration.", metavar="PATH")] = None,
+    data: Annotated[
+        str | None,
+        _option("A YOLO, VOC or COCO data set: its YAML or folder. Default: a demonstration.", metavar="PATH"),
+    ] = None,
+    test_share: Annotated[
+        float, typer.Option(min=0, max=0.5, help="Hold out this much of train as a test split.", metavar="X")
+    ] = 0,
     model: Annotated[str | None, _option("A YOLO .pt or .yaml. Default: yolo11n.pt.", metavar="FILE")] = None,
     epochs: Annotated[str | None, _option("Default: 100.", metavar="N")] = None,
     imgsz: Annotated[str | None, _option("Default: 640.", metavar="N")] = None,
@@ -81,15 +94,14 @@ def run(
 ) -> None:
     """Run a sweep, or go on with one."""
     with _exit_statuses(as_json):
-        from trainables.environment import ultralytics_switches
-
-        os.environ.update(ultralytics_switches())
+        _quiet_ultralytics()
         from orchestrator.run_command import run_sweep
 
         arguments = sys.argv[1 + (sys.argv[1:2] == ["run"]) :]
         options = Options(
             space=space,
             data=data,
+            test_share=test_share,
             recipe=_given(model=model, epochs=epochs, imgsz=imgsz, batch=batch),
             assignments=assignments or [],
             rules=_given(
@@ -138,17 +150,33 @@ def status(
 
 @app.command()
 def report(out: Annotated[Path, typer.Argument(help="A sweep's output folder.")], as_json: Json = False) -> None:
-    """Rebuild a sweep's tables from its store, finished or not."""
+    """Rebuild a sweep's report and tables from its store, finished or not."""
     with _exit_statuses(as_json):
         from orchestrator.report_command import publish, read_states
 
         publish(read_states(out, None)[0], out, as_json)
 
 
-def main() -> None:
-    app()
+@app.command()
+def export(
+    out: Annotated[Path, typer.Argument(help="A sweep's output folder.")],
+    candidate: Annotated[str | None, _option("Default: the one that the verdict supports.", metavar="NAME")] = None,
+    suffix: Annotated[str, typer.Option("--format", metavar="pt|onnx")] = "pt",
+    to: Annotated[Path | None, _option("Default: OUT/models.", metavar="DIR")] = None,
+    imgsz: Annotated[str | None, _option("For ONNX. Default: as trained.", metavar="N|HEIGHT,WIDTH")] = None,
+    dynamic: Annotated[bool, _option("For ONNX: take any batch and image size.", "--dynamic")] = False,
+) -> None:
+    """Write a trained model, with its card."""
+    with _exit_statuses():
+        _quiet_ultralytics()
+        from orchestrator.export_command import export
+
+        export(out, candidate, suffix, to or out / "models", imgsz, dynamic)
 
 
-def run_only() -> None:
-    """`run` as a program of its own."""
-    typer.main.get_group(app).commands["run"]()
+def main(verb: str | None = None) -> None:
+    """With a `verb`, that command alone is the program."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show must not cost the result
+    group = typer.main.get_group(app)
+    (group.commands[verb] if verb else group)()

@@ -104,7 +104,7 @@ def local_cluster(layout: Layout, scratch: Path) -> Iterator[Dashboard]:
             context = ray.init(
                 address="local",
                 num_cpus=layout.cpus * layout.slots,
-                num_gpus=None if layout.gpus else 0,
+                num_gpus=layout.whole_gpus,
                 object_store_memory=OBJECT_STORE_BYTES,
                 include_dashboard=True,
                 dashboard_host="127.0.0.1",

@@ -8,7 +8,7 @@ from orchestrator.hardware import Layout
 from orchestrator.planner import Planner
 from results.checkpoints import Checkpoints, clear_finished
 from results.ledger import INDEX_LAG, Ledger
-from results.records import Failure, RunId
+from results.records import Epoch, Failure, RunId
 from results.store import StoreError
 from results.sweep import Evidence, Task
 from trainables.job import Cohort, Report
@@ -43,6 +43,7 @@ class Dispatcher:
         self.trained: set[RunId] = set()
         self.failures: list[Failure] = []
         self.news: list[str] = []  # for the display to take
+        self.curves: list[tuple[Task, tuple[Epoch, ...]]] = []  # likewise, for TensorBoard
         self._strikes: Counter[str] = Counter()
         self._losses: Counter[RunId] = Counter()
         self._checkpointed: dict[RunId, int] = {}
@@ -75,6 +76,7 @@ class Dispatcher:
     def hear(self, attempt: str, report: Report) -> None:
         flight = self.flights[attempt]
         flight.report, flight.started = report, flight.started or bool(report.progress)
+        self.curves += [(task, report.curves.get(task.run.network, ())) for task in flight.cohort.tasks]
 
     def land(self, attempt: str, crash: str | None = None) -> None:
         """A cohort has ended, by `crash` if its worker was lost. The store says what it achieved."""

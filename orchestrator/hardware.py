@@ -36,8 +36,17 @@ class Layout:
     cohort: int  # runs in a trial, at most
 
     @property
+    def whole_gpus(self) -> int:
+        return math.ceil(self.slots / _sharing(self.gpus)) if self.gpus else 0
+
+    @property
     def device(self) -> str:
         return "cuda" if self.gpus else "cpu"
+
+
+def _sharing(gpus: float) -> int:
+    """The trials that fit on one GPU."""
+    return math.floor(1 / gpus + 1e-9)
 
 
 def this_machine() -> Machine:
@@ -82,7 +91,7 @@ class Request:
 
     def _most_slots(self) -> int:
         if self.gpus:
-            return min(self.machine.cpus, self.machine.gpus * math.floor(1 / self.gpus + 1e-9))
+            return min(self.machine.cpus, self.machine.gpus * _sharing(self.gpus))
         each = _PROCESS_BYTES + self._activation_bytes() + _STATE_BYTES * self.model.parameters
         return max(1, min(self.machine.cpus, int(self.machine.memory / each)))
 

@@ -14,6 +14,7 @@ class Options:
 
     space: str
     data: str | None = None
+    test_share: float = 0.0
     recipe: dict[str, Any] = field(default_factory=dict)  # from the options that have names of their own
     assignments: list[str] = field(default_factory=list)  # KEY=VALUE, from --set
     rules: dict[str, Any] = field(default_factory=dict)

@@ -91,6 +91,7 @@ class Planner:
             except Waiting:
                 plan.total = self.most
                 raise
+            plan.eliminated = plan.candidates.keys() - {each.network for each in (BASELINE, *field)}
         plan.stage = "screening"
         if rules.grid:
             plan.total = (len(field) + 1) * rules.seeds

@@ -23,7 +23,7 @@ from search_spaces.variants import VARIANTS
 from trainables.data import demo
 from trainables.data.dataset import Dataset
 from trainables.data.image_cache import cache_limit
-from trainables.data.yolo import read_dataset
+from trainables.data.reading import read_dataset
 from trainables.job import Study, recipe_key
 from trainables.models import extra_parameters, find_model
 from trainables.user_class import capture
@@ -36,6 +36,7 @@ class Prepared:
     study: Study
     planner: Planner
     layout: Callable[[], Layout]  # put off until needed, since looking at the hardware imports torch
+    device: Callable[[], str]
 
     @property
     def sweep(self) -> Sweep:
@@ -62,7 +63,8 @@ def prepare(options: Options, ledger: Ledger, announce: Callable[[str], None]) -
     recipe = resolve_recipe(options, space)
     rules = Rules.parse(({} if options.data else {"seeds": demo.SEEDS}) | options.rules, "")
     cache_limit()
-    data = read_dataset(Path(options.data) if options.data else demo.demo_data()).fraction(recipe.fraction)
+    data = read_dataset(Path(options.data) if options.data else demo.demo_data(), options.test_share, announce)
+    data = data.fraction(recipe.fraction)
     model = find_model(recipe, announce)
     own = {name: capture(name, [path.parent, Path()]) for name in space.axes.variant if name not in VARIANTS}
     sources = {source.digest: source for source in own.values()}
@@ -82,6 +84,7 @@ def prepare(options: Options, ledger: Ledger, announce: Callable[[str], None]) -
             setup=setup,
             data=_facts(data, demonstration=not options.data),
             recipe=recipe.model_dump(mode="json"),
+            architecture=model.config,
             command=redact(options.command),
             versions={name: importlib.metadata.version(name) for name in _PACKAGES},
         )
@@ -104,10 +107,16 @@ def prepare(options: Options, ledger: Ledger, announce: Callable[[str], None]) -
             planner = planner_for(setup, begun.rules.slots)
     elif setup != stored:
         planner = planner_for(setup)
-    return Prepared(Study(recipe, model, data, setup, sources), planner, lambda: request().layout(setup))
+    study = Study(recipe, model, data, setup, sources)
+    return Prepared(study, planner, lambda: request().layout(setup), lambda: "cuda" if request().gpus else "cpu")
 
 
 def _facts(data: Dataset, demonstration: bool) -> DataFacts:
     splits = {"train": data.train, "val": data.val, "test": data.test}
-    sizes = {name: SplitFacts(images=len(each), boxes=each.boxes, digest=each.digest) for name, each in splits.items()}
+    sizes = {}
+    for name, each in splits.items():
+        images, boxes = data.found[name]
+        sizes[name] = SplitFacts(
+            images=len(each), boxes=each.boxes, digest=each.digest, found_images=images, found_boxes=boxes
+        )
     return DataFacts(classes=data.names, **sizes, notes=data.notes, demonstration=demonstration)

@@ -1,20 +1,21 @@
 """`attnsweep report`, and the end of `run`: from the records to the verdict and the output folder."""
 
 import sys
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic_core import to_json
-
 from orchestrator.planner import Planner
 from results import outputs, terminal
+from results.breakdown import Group, break_down
 from results.ledger import FIRST_PATIENCE, Ledger, open_store
 from results.matches import Matches
 from results.records import Failure, RunId
 from results.summary import Summary, run_rows, summarize
 from results.sweep import Evidence, Plan
-from results.verdict import judge
+from results.verdict import Verdict, judge
+from search_spaces.candidates import BASELINE
 from search_spaces.errors import InputError
 
 
@@ -47,22 +48,48 @@ def read_states(out: Path | None, store: str | None) -> list[Standing]:
     return states
 
 
-def publish(state: Standing, out: Path, as_json: bool, trained: Set[RunId] = frozenset()) -> Summary:
-    ledger, planner, plan, evidence, failures = state
-    sweep = planner.sweep
-    verdict = judge(
-        sweep,
-        plan,
-        evidence,
-        lambda look: ledger.look_number(plan.question, look),
-        lambda name: Matches.from_bytes(ledger.blob("matches", name)),
+def verdict_of(state: Standing, load: Callable[[str], Matches] | None = None) -> Verdict:
+    take_look = partial(state.ledger.look_number, state.plan.question)
+    return judge(state.planner.sweep, state.plan, state.evidence, take_look, load or _loader(state.ledger))
+
+
+def _loader(ledger: Ledger) -> Callable[[str], Matches]:
+    return cache(lambda name: Matches.from_bytes(ledger.blob("matches", name)))
+
+
+def _groups(state: Standing, verdict: Verdict, load: Callable[[str], Matches]) -> list[Group]:
+    scores = state.evidence.tests if verdict.split == "test" else state.evidence.runs
+    networks = {candidate.name: network for network, candidate in state.plan.candidates.items()}
+    if not (verdict.candidate and verdict.metric):
+        return []
+    ours, theirs = (
+        [load(name) if (name := scores[RunId(network, seed)].matches) else None for seed in verdict.seeds]
+        for network in (networks[verdict.candidate], BASELINE.network)
     )
+    return break_down(ours, theirs, state.planner.sweep.data.classes, verdict.metric)
+
+
+def publish(
+    state: Standing,
+    out: Path,
+    as_json: bool,
+    trained: Set[RunId] = frozenset(),
+    measure: Callable[[Summary], None] = lambda _: None,
+) -> Summary:
+    """`measure` may add costs to the store once the leaders are known."""
+    ledger, planner, plan, evidence, failures = state
+    sweep, load = planner.sweep, _loader(ledger)
+    verdict = verdict_of(state, load)
     summary = summarize(sweep, plan, evidence, verdict, failures, trained)
     outputs.write_results(out, summary, run_rows(sweep, plan, evidence, failures))
+    terminal.print_summary(terminal.plain_console(sys.stderr if as_json else sys.stdout), summary)
+    measure(summary)
+    from results.report.page import write_report  # Matplotlib is slow to import
+
+    write_report(out, sweep, plan, evidence, summary, _groups(state, verdict, load), ledger.costs(sweep.study))
     if planner.search and planner.search.proposer:
         planner.search.proposer.write(plan.proposals, sweep.name, out / "optuna.db")
-    terminal.print_summary(terminal.plain_console(sys.stderr if as_json else sys.stdout), summary)
     if as_json:
-        print(to_json(summary).decode())
-    terminal.say(terminal.plain_console(sys.stderr), f"\nResults are in {out}")
+        terminal.print_json(summary)
+    terminal.say(terminal.plain_console(sys.stderr), f"\nResults are in {out}: open report.html")
     return summary

@@ -5,6 +5,6 @@ from pathlib import Path
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
-    from orchestrator.cli import run_only
+    from orchestrator.cli import main
 
-    run_only()
+    main("run")

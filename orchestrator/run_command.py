@@ -4,14 +4,15 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from pydantic_core import to_json
 from rich.console import Console
 
 from orchestrator import cluster
 from orchestrator.dispatcher import Dispatcher
 from orchestrator.estimate import estimate
+from orchestrator.export_command import CLASSES, CLASSES_FILE
 from orchestrator.hardware import Layout
 from orchestrator.options import DEFAULT_FOLDER, Options
 from orchestrator.prepare import Prepared, prepare
@@ -20,9 +21,12 @@ from orchestrator.report_command import Standing, publish
 from results import outputs, terminal
 from results.ledger import FIRST_PATIENCE, Ledger, open_store
 from results.store import StoreError
+from results.summary import Summary, leaders
 from results.terminal import plain_console, say
 from search_spaces.errors import InputError
 from trainables.models import extra_parameters
+
+MOST_MEASURED = 12  # candidates whose inference is timed
 
 
 def run_sweep(options: Options) -> int:
@@ -41,6 +45,8 @@ def run_sweep(options: Options) -> int:
     out = (options.out or DEFAULT_FOLDER / sweep.name).expanduser().absolute()
     try:
         outputs.write_pointer(out, outputs.Pointer(store=ledger.store.address, sweep=sweep.id))
+        if prepared.study.sources:
+            outputs.write_file(out / CLASSES_FILE, CLASSES.dump_json(prepared.study.sources))
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
     ledger.save_sweep(sweep)
@@ -57,12 +63,24 @@ def run_sweep(options: Options) -> int:
 
     plan = dispatcher.plan
     state = Standing(ledger, prepared.planner, plan, dispatcher.evidence, dispatcher.failures)
-    summary = publish(state, out, options.json, dispatcher.trained)
+    summary = publish(state, out, options.json, dispatcher.trained, partial(_measure_costs, prepared, state))
     if plan.stage != "finished":
         say(messages, "Stopped at --max-hours. Repeat the command to go on from here.")
     elif summary.failures:
         say(messages, f"Repeat the command to try the failed runs again. The workers' output is in {out / 'ray.log'}")
     return int(plan.stage != "finished" or bool(summary.failures))
+
+
+def _measure_costs(prepared: Prepared, state: Standing, summary: Summary) -> None:
+    """Only now that our workers are gone, and not while another sweep trains this study."""
+    ledger, study = state.ledger, prepared.study
+    names, known = {each.name for each in leaders(summary, MOST_MEASURED) if each.n}, ledger.costs(study.id)
+    missing = [each for net, each in state.plan.candidates.items() if each.name in names and net not in known]
+    if missing and not ledger.running(study.id):
+        from trainables.costs import measure_costs
+
+        for cost in measure_costs(study, missing, prepared.device()):
+            ledger.add_cost(study.id, cost)
 
 
 def _describe(prepared: Prepared, dispatcher: Dispatcher, layout: Layout) -> str:
@@ -94,7 +112,7 @@ def _show_plan(prepared: Prepared, dispatcher: Dispatcher, console: Console, as_
             for each in candidates
         ]
         totals = {"runs": {"total": plan.total, "cached": cached}, "estimate": cost}
-        print(to_json({"data": sweep.data, "recipe": sweep.recipe, "candidates": rows, **totals}).decode())
+        terminal.print_json({"data": sweep.data, "recipe": sweep.recipe, "candidates": rows, **totals})
 
 
 def _train(
@@ -103,13 +121,18 @@ def _train(
     with cluster.diverted(out / "ray.log") as stderr, cluster.scratch_folder() as scratch:
         console = plain_console(stderr)
         with Display(console, dispatcher) as display, cluster.local_cluster(layout, Path(scratch)) as dashboard:
+            from orchestrator.curves import Curves
             from orchestrator.searcher import run_trials  # Ray may be imported only once its switches are set
 
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has put in its own
             say(console, f"Ray dashboard: {dashboard.address} (sign in with the token in {dashboard.token_file})")
 
+            curves = Curves(out / "tensorboard" / prepared.study.id[:8])
+
             def tick() -> bool:
                 display.refresh()
+                while dispatcher.curves:
+                    curves.extend(*dispatcher.curves.pop(0))
                 return time.monotonic() < deadline
 
             run_trials(prepared.study, dispatcher, layout, checkpoint_seconds, Path(scratch), tick)

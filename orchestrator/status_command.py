@@ -5,8 +5,6 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, get_args
 
-from pydantic_core import to_json
-
 from orchestrator.report_command import Standing, read_states
 from results import terminal
 from results.summary import State, failure_rows, run_rows
@@ -17,7 +15,7 @@ def show_status(out: Path | None, store: str | None, as_json: bool) -> None:
     """Of the sweep that wrote `out`, or else of every sweep in `store`."""
     states = [_status(state, show=not as_json) for state in read_states(out, store)]
     if as_json:
-        print(to_json(states[0] if out else {"sweeps": states}).decode())
+        terminal.print_json(states[0] if out else {"sweeps": states})
 
 
 def _status(state: Standing, show: bool) -> dict[str, Any]:

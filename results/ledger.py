@@ -13,7 +13,7 @@ from typing import Literal, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from results.folder_store import FolderStore
-from results.records import FORMAT, Failure, Heartbeat, Look, Record, RunId, RunRecord, Score, Setup
+from results.records import FORMAT, Cost, Failure, Heartbeat, Look, Record, RunId, RunRecord, Score, Setup
 from results.store import Store, StoreError
 from results.sweep import Sweep
 from search_spaces.errors import InputError
@@ -120,6 +120,13 @@ class Ledger:
 
     def tests(self, study: str, split: str) -> dict[RunId, Score]:
         return {each.run: each for each in self._read_all(self.store.list(f"tests/{study}/{split}"), Score).values()}
+
+    def add_cost(self, study: str, cost: Cost) -> None:
+        self._write(f"costs/{study}/{cost.network}.json", cost)
+
+    def costs(self, study: str) -> dict[str, Cost]:
+        """By network."""
+        return {cost.network: cost for cost in self._read_all(self.store.list(f"costs/{study}"), Cost).values()}
 
     def add_failure(self, study: str, attempt: str, failure: Failure) -> None:
         self._write(f"failures/{study}/{failure.run.key(study)}-{attempt}.json", failure)

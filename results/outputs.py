@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, fields
 from pathlib import Path
@@ -19,6 +20,11 @@ class Pointer(BaseModel, frozen=True):
 
     store: str
     sweep: str
+
+
+def file_name(name: str) -> str:
+    """A candidate's name, fit for any file system."""
+    return re.sub(r"[^\w.+-]", "_", name)
 
 
 def write_file(path: Path, data: bytes) -> None:

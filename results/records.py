@@ -75,6 +75,17 @@ class RunRecord(Score, frozen=True):
     about: dict[str, Any] = {}  # the candidate's name and modules, the machine and the versions
 
 
+class Cost(Record, frozen=True):
+    """Of inference on one image, beside the baseline's at the same time."""
+
+    network: str
+    gflops: float
+    baseline_gflops: float
+    milliseconds: float
+    baseline_milliseconds: float
+    device: str
+
+
 class Failure(AboutRun, frozen=True):
     cause: str
     log: str = ""

@@ -54,6 +54,9 @@ class CandidateSummary:
     map50_95: MetricSummary
     map50: MetricSummary
 
+    def of(self, metric: Metric) -> MetricSummary:
+        return self.map50 if metric == "map50" else self.map50_95
+
 
 @dataclass(frozen=True)
 class RunCounts:
@@ -84,6 +87,14 @@ class Summary:
     axes: list[AxisEffect]
     additivity: list[Additivity]
     failures: list[FailureRow]
+
+
+def leaders(summary: Summary, count: int) -> list[CandidateSummary]:
+    """The verdict's candidate, those that raced longest, and those that scored best, in the summary's order."""
+    others = summary.candidates[1:]
+    ranked = sorted(others, key=lambda each: (each.name != summary.verdict.candidate, -each.n, -(each.mean or 0)))
+    names = {each.name for each in ranked[:count]}
+    return [each for each in others if each.name in names]
 
 
 def run_rows(

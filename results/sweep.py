@@ -31,6 +31,8 @@ class SplitFacts(BaseModel, frozen=True):
     images: int
     boxes: int
     digest: str
+    found_images: int = 0  # in the files, before any were left out or moved to another split
+    found_boxes: int = 0
 
 
 class DataFacts(BaseModel, frozen=True):
@@ -53,13 +55,16 @@ class Sweep(Record, frozen=True):
     setup: Setup
     data: DataFacts
     recipe: dict[str, Any]
+    architecture: dict[str, Any] = {}  # Ultralytics' description of the model
     command: str = ""
     versions: dict[str, str] = {}
     started: float = Field(default_factory=time.time)
 
     @property
     def id(self) -> str:
-        return digest(self.study, self.space, self.host, self.rules.model_dump(exclude={"slots"}), self.data.test)
+        return digest(
+            self.study, self.space, self.host, self.rules.model_dump(exclude={"slots"}), self.data.test.digest
+        )
 
 
 @dataclass(frozen=True)

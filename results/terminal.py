@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import IO
 
+from pydantic_core import to_json
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
@@ -29,6 +30,10 @@ def say(console: Console, text: str = "", style: str | None = None) -> None:
     console.print(text, style=style, soft_wrap=True)
 
 
+def print_json(content: object) -> None:
+    print(to_json(content, ensure_ascii=True).decode())
+
+
 def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Columns with nothing in them are left out."""
     cells = [[str(cell) for cell in row] for row in rows]
@@ -45,8 +50,12 @@ def print_data(console: Console, data: DataFacts) -> None:
     if data.demonstration:
         say(console, DEMONSTRATION, "bold")
     splits = (("train", data.train), ("val", data.val), ("test", data.test))
-    sizes = "; ".join(f"{name} {each.images:,} images, {each.boxes:,} boxes" for name, each in splits if each.images)
-    say(console, f"Data: {len(data.classes)} classes; {sizes}.")
+    say(console, f"Data: {len(data.classes)} classes")
+    for name, each in splits:
+        if each.images or each.found_images:
+            found = f"{each.found_images:,} images, {each.found_boxes:,} boxes found"
+            same = (each.images, each.boxes) == (each.found_images, each.found_boxes)
+            say(console, f"  {name}: {found}; " + ("all used" if same else f"{each.images:,} and {each.boxes:,} used"))
     for note in data.notes:
         say(console, f"  {note}")
 
@@ -60,7 +69,7 @@ def network_cells(name: str, aliases: Sequence[str], hidden: Sequence[int], para
 NETWORK_HEADER = ("candidate", "same network as", "hidden widths", "extra parameters")
 
 
-def _difference(difference: Difference | None) -> str:
+def difference_cell(difference: Difference | None) -> str:
     if difference is None:
         return ""
     return points(difference.mean) + (f" ({span(difference.interval)})" if difference.interval else "")
@@ -73,7 +82,7 @@ def score_header(summary: Summary) -> list[str]:
 
 def score_cells(candidate: CandidateSummary, metric: Metric) -> list[str]:
     """Under `score_header`."""
-    measured = candidate.map50 if metric == "map50" else candidate.map50_95
+    measured = candidate.of(metric)
     spread = measured.spread
     notes = [candidate.status] * (candidate.status != "done") + [f"{candidate.diverged} diverged"] * bool(
         candidate.diverged
@@ -83,7 +92,7 @@ def score_cells(candidate: CandidateSummary, metric: Metric) -> list[str]:
         " ".join("–" if score is None else f"{100 * score:.2f}" for score in measured.scores),
         f"{100 * spread.mean:.2f}" if spread else "–",
         f"{100 * spread.sd:.2f}" if spread and spread.sd is not None else "–",
-        _difference(measured.difference),
+        difference_cell(measured.difference),
         ", ".join(notes),
     ]
 
@@ -93,14 +102,14 @@ def findings(summary: Summary) -> list[str]:
     lines = []
     noise = summary.candidates[0].sd
     for effect in summary.axes:
-        line = f"{effect.axis}: {effect.best} over {effect.worst} by {_difference(effect.gap)} points"
+        line = f"{effect.axis}: {effect.best} over {effect.worst} by {difference_cell(effect.gap)} points"
         if effect.gap.interval:
             line += ", beyond seed noise" if effect.gap.interval[0] > 0 else ", within seed noise"
         elif noise is not None:
             line += f" on one seed, where the baseline's seeds vary by {100 * noise:.2f} (SD)"
         lines.append(f"{line}.")
     for each in summary.additivity:
-        line = f"{each.candidate} against the sum of its two axes' gains: {_difference(each.excess)} points"
+        line = f"{each.candidate} against the sum of its two axes' gains: {difference_cell(each.excess)} points"
         if interval := each.excess.interval:
             line += ", so they may add up" if interval[0] <= 0 <= interval[1] else ", so they do not add up"
         lines.append(f"{line}.")

@@ -10,7 +10,7 @@ import pytest
 from results.outputs import to_csv
 from search_spaces.recipe import Recipe
 from search_spaces.space import BUNDLED, load_space
-from tests.support import ROOT, invoke, tiny_options
+from tests.support import ROOT, attnsweep, invoke, tiny_options
 
 
 @pytest.fixture(autouse=True)
@@ -113,6 +113,11 @@ print(json.dumps([tried, ray._private.services.get_node_ip_address(), usage_lib.
     )
     assert found == [[], "127.0.0.1", False, False, False, False, True]
     assert not (tmp_path / ".config").exists()
+
+
+def test_an_ascii_terminal_gets_its_output(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "s3://?" in attnsweep("run", "--help").stdout
 
 
 def test_text_stays_text_in_csv():

@@ -83,7 +83,7 @@ def test_losses_between_checkpoints_are_never_a_failure(tmp_path):
     [
         (Machine(2, 20 * GB, native_bf16=True), {}, 15, ("bf16", 1), Layout(1, 0, 0, 2, 8)),
         (Machine(16, 64 * GB), {}, 4, ("fp32", 4), Layout(4, 0, 0, 4, 8)),
-        (Machine(16, 8 * GB), {}, 50, ("fp32", 8), Layout(8, 0, 0, 2, 1)),
+        (Machine(16, 4 * GB), {}, 50, ("fp32", 8), Layout(8, 0, 0, 1, 1)),
         (Machine(16, 64 * GB, 2, 24 * GB), {}, 15, ("fp16", 1), Layout(8, 1, 7, 2, 8)),
         (Machine(16, 64 * GB, 1, 24 * GB), {"gpus_asked": 0.25}, 15, ("fp16", 1), Layout(4, 0.25, 3, 4, 8)),
         (Machine(16, 64 * GB, 1, 24 * GB), {"gpus_asked": 0, "cpus": 2}, 15, ("fp32", 2), Layout(2, 0, 0, 8, 8)),
@@ -100,6 +100,7 @@ def test_layouts_use_the_whole_machine(tiny_data, machine, asked, runs, setup, l
         layout.loaders,
         layout.slots,
     )
+    assert found.whole_gpus == machine.gpus * bool(layout.gpus)
     assert found.cohort >= layout.cohort
 
 

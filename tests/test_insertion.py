@@ -75,7 +75,10 @@ def test_published_parameter_counts(tiny_data):
     models = [build_network(study, candidate, 0) for candidate in found]
     counts = [sum(p.numel() for name, p in model.named_parameters() if is_attention(name)) for model in models]
     assert counts == [15_072, 9_888, 12_800]
-    assert (models[0].model[2].attention.norm.eps, models[0].model[2].attention.norm.momentum) == (1e-3, 0.03)
+    assert (models[0].model[2].attention.module.norm.eps, models[0].model[2].attention.module.norm.momentum) == (
+        1e-3,
+        0.03,
+    )
 
 
 @pytest.mark.parametrize("model", ["yolov8n.yaml", "yolo11n.yaml", "yolo26n.yaml"])

@@ -131,6 +131,7 @@ def test_a_version_1_store_opens_whole(tmp_path):
     verdict = json.loads(invoke("report", tmp_path, "--json").stdout)["verdict"]
     assert verdict["sentence"] == (fixture / "verdict.txt").read_text().strip()
     assert rows_of(tmp_path) == rows_of(fixture)
+    assert "Wrote and checked" in invoke("export", tmp_path, "--candidate", "se").stdout
 
 
 def test_503s_and_replies_cut_short_are_retried(s3, proxy):

@@ -68,6 +68,7 @@ def test_the_demonstration_reaches_a_verdict_and_nothing_is_trained_twice(tmp_pa
     rows, summary = rows_of(out), json.loads((out / "summary.json").read_text())
     assert len({row["weights_sha256"] for row in rows}) == len(rows) == summary["runs"]["trained"] == 12
     assert [row["phase"] == "confirmation" for row in rows] == [bool(row["test_map50"]) for row in rows]
+    assert len(list(out.glob("tensorboard/*/*/seed-*"))) >= 12
     workers = set(re.findall(r"pid=(\d+)\) Training", (out / "ray.log").read_text()))
     assert 0 < len(workers) < (out / "ray.log").read_text().count("Training")  # they are reused
 

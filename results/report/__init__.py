@@ -1,0 +1,1 @@
+"""The report: one offline page, with tables and figures for a paper."""
