@@ -27,12 +27,12 @@ class Group:
 
 
 def _by_size(_kinds: NDArray[np.int32], boxes: NDArray[np.float32]) -> NDArray[np.integer]:
-    return np.digitize((boxes[:, 2:] - boxes[:, :2]).prod(1), list(SIZES.values())[1:])
+    return np.asarray(np.digitize((boxes[:, 2:] - boxes[:, :2]).prod(1), list(SIZES.values())[1:]))
 
 
 def _by_shape(_kinds: NDArray[np.int32], boxes: NDArray[np.float32]) -> NDArray[np.integer]:
     width, height = (boxes[:, 2:] - boxes[:, :2]).T
-    return np.digitize(width / np.maximum(height, 1e-6), list(SHAPES.values())[1:])
+    return np.asarray(np.digitize(width / np.maximum(height, 1e-6), list(SHAPES.values())[1:]))
 
 
 def _attributed(matches: Matches) -> NDArray[np.float32]:

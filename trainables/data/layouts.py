@@ -179,7 +179,7 @@ class _Finder:
     def _labeller(self, image: Path) -> Labeller | None:
         files = self._label_files(image.parent)
         file = files.get(image.stem) or files.get(image.name)
-        return file and partial(read_voc if file.suffix.lower() == ".xml" else read_labels, file)
+        return partial(read_voc if file.suffix.lower() == ".xml" else read_labels, file) if file else None
 
     def _scan_labels(self, folder: Path) -> dict[str, Path]:
         """By stem. Those under `labels` come before those under `Annotations` or beside the images, and text first."""
