@@ -81,12 +81,13 @@ class Victim:
         return self.driver.poll() is not None
 
     def kill_driver(self, everything: bool = False) -> None:
-        """With SIGKILL. Returns once its other processes have gone too."""
-        family = self.family()
+        """With SIGKILL. Its workers must go by themselves; Ray's idle agents would take a minute to."""
+        family, workers = self.family(), self.workers()
         self.driver.kill()
         self.driver.wait()
-        kill(family if everything else [])
-        wait_until(lambda: not alive(family), 90)
+        if not everything:
+            wait_until(lambda: not alive(workers), 90)
+        kill(family)
 
     def finish(self) -> list[dict[str, str]]:
         if self.driver.wait(1800):
