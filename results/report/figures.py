@@ -117,7 +117,7 @@ def curves(runs: Mapping[str, Sequence[RunRecord]], metric: Metric) -> Figure | 
     }
     if not runs:
         return None
-    figure, panels = _panels(2, 3.2)
+    figure, panels = _panels(2, 3.5)
     for (name, own), colour in zip(runs.items(), ("black", *_COLOURS), strict=False):
         for axes, key, scale in zip(panels, ("loss", metric), (1, 100), strict=True):
             values = scale * np.array([[getattr(epoch, key) for epoch in run.curve] for run in own], float)
@@ -130,7 +130,7 @@ def curves(runs: Mapping[str, Sequence[RunRecord]], metric: Metric) -> Figure | 
     for axes, title in zip(panels, ("Training loss", f"{METRICS[metric]} on val"), strict=True):
         axes.set(title=title, xlabel="Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    panels[0].legend(frameon=False)
+    figure.legend(frameon=False, loc="outside lower center", ncols=4)
     return figure
 
 
