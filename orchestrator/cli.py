@@ -127,9 +127,10 @@ def spaces(
     """List the bundled spaces."""
     with _exit_statuses():
         from search_spaces.space import BUNDLED, find_space, load_space
+        from search_spaces.text import MAX_YAML_BYTES, read_text
 
         if name:
-            print(find_space(name).read_text(encoding="utf-8"), end="")
+            print(read_text(find_space(name), MAX_YAML_BYTES), end="")
             return
         for each, path in BUNDLED.items():
             print(f"{each:14}{load_space(path).description}")

@@ -170,4 +170,6 @@ class Ledger:
 
     def look_number(self, question: str, look: Look) -> int:
         """From 1, in the order first taken. The same look again has the same number."""
-        return next(number for number in count(1) if self._add(f"looks/{question}/{number}.json", look) == look)
+        names = (f"looks/{question}/{number}.json" for number in count(1))
+        taken = (self._read(name, Look) or self._add(name, look) for name in names)
+        return next(number for number, held in enumerate(taken, 1) if held == look)

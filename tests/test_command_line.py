@@ -115,9 +115,10 @@ print(json.dumps([tried, ray._private.services.get_node_ip_address(), usage_lib.
     assert not (tmp_path / ".config").exists()
 
 
-def test_an_ascii_terminal_gets_its_output(monkeypatch):
+def test_an_ascii_terminal_gets_its_output(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
-    assert "s3://?" in attnsweep("run", "--help").stdout
+    (tmp_path / "space.yaml").write_text("description: Größe", encoding="utf-16")
+    assert attnsweep("spaces", tmp_path / "space.yaml").stdout == "description: Gr??e"
 
 
 def test_text_stays_text_in_csv():

@@ -75,6 +75,7 @@ def test_layouts_as_people_have_them(tiny_data, own_data):
     (root / LABEL).rename((root / LABEL).with_suffix(".TXT"))
     (root / "images/train/00001.png").rename(root / "images/train/00001.PNG")
     (root / "images/train/._00002.png").write_bytes(b"resource fork")
+    (root / "images/train/again").symlink_to(".")
     (root / "val.txt").write_text("".join(f"./images/val/{path.name}\n" for path in (root / "images/val").iterdir()))
     edit(
         own_data,

@@ -14,6 +14,7 @@ import pytest
 from PIL import Image
 
 from search_spaces.errors import InputError
+from search_spaces.text import read_yaml
 from trainables.data import published
 from trainables.data.images import load_fitted
 from trainables.data.reading import read_dataset
@@ -221,7 +222,8 @@ def test_rgba_and_16_bit_images_become_colour_and_huge_ones_are_refused(own_data
 
 
 def test_a_bundled_name_is_fetched_once(tiny_data, tmp_path, monkeypatch):
-    assert {"coco128", "VOC"} <= published._catalogue().keys()
+    bundled = published._catalogue()
+    assert [len(read_yaml(bundled[name])["names"]) for name in ("coco128", "coco", "VOC")] == [80, 80, 20]
     shutil.copytree(tiny_data.parent, tmp_path / "site/tiny")
     shutil.make_archive(tmp_path / "site/tiny", "zip", tmp_path / "site", "tiny")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")

@@ -29,7 +29,7 @@ class Layout(NamedTuple):
 
 
 def find_layout(path: Path, home: Path | None = None) -> Layout:
-    """`path` is a data YAML or a folder. `home` is what the YAML's paths are relative to, if not its own folder."""
+    """`path` is a data YAML or a folder. `home` is where Ultralytics keeps the data of a YAML that it bundles."""
     if not path.exists():
         raise InputError(f"The data set {path} does not exist. Give a data YAML or its folder.")
     finder = _Finder(path if path.is_dir() else path.parent)
@@ -42,6 +42,8 @@ def find_layout(path: Path, home: Path | None = None) -> Layout:
     else:
         config = {key.lower(): value for key, value in read_yaml(files[0]).items()}
         places, names = _named_places(config, files[0], home or finder.root, finder.notes), _names(config, files[0])
+    if home and any(place.is_file() for place in places.get("test", [])):
+        places["test"] = []  # COCO lists test images that have no public labels and may not have been fetched
     splits = {split: finder.listing(places.get(split, [])) for split in SPLITS}
     if not splits["train"].images:
         raise InputError(f"Found no training images for {path}. Give a YAML with a line such as 'train: images/train'.")
@@ -226,8 +228,10 @@ def _is_coco(path: Path) -> bool:
 
 
 def _walk(place: Path) -> Iterator[Path]:
+    seen = set()
     for folder, folders, files in os.walk(place, followlinks=True):
-        folders[:] = sorted(filter(_visible, folders))
+        seen.add(Path(folder).resolve())  # a link back to a folder would list its images again
+        folders[:] = sorted(name for name in folders if _visible(name) and Path(folder, name).resolve() not in seen)
         for image in (Path(folder, name) for name in sorted(filter(_visible, files))):
             if image.suffix.lower() in _UNDECODABLE:
                 raise InputError(f"{image} is in a format that cannot be read. Convert it to JPEG or PNG.")
