@@ -231,7 +231,7 @@ def test_two_step_joins_the_best_single_frequencies():
     ids=str,
 )
 def test_useless_candidates_are_rarely_called_better(count, seeds, mode, noise):
-    alarms, coverage = verdicts.false_alarms(600, count, seeds, mode, noise)
+    alarms, coverage = verdicts.false_alarms(2000 if len(seeds) == 1 else 600, count, seeds, mode, noise)
     assert alarms <= 0.05
     assert 0.93 <= coverage <= (1 if mode == "grid" else 0.97)
 

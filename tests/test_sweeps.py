@@ -83,7 +83,7 @@ def test_the_demonstration_reaches_a_verdict_and_nothing_is_trained_twice(tmp_pa
 def test_failing_and_harmful_modules(tmp_path):
     shutil.copy(ROOT / "tests/fixtures/own_modules.py", tmp_path)
     (tmp_path / "own.yaml").write_text("axes: {variant: ['own_modules:Raises', 'own_modules:Blinds'], stages: [p2]}")
-    options = ["--space", "own.yaml", "--imgsz", 64, "--epochs", 4, "--grid", "--seeds", 3, "--json"]
+    options = ["--space", "own.yaml", "--imgsz", 64, "--epochs", 5, "--grid", "--seeds", 3, "--json"]
     result = attnsweep("run", *options, cwd=tmp_path)
     assert result.returncode == 1, result.stderr
     summary = json.loads(result.stdout)
