@@ -29,7 +29,7 @@ class Scored(NamedTuple):
 
 def curve_epochs(recipe: Recipe, train_images: int, val_images: int) -> set[int]:
     """The epochs, from 1, to score: up to ten, about one image for 25 trained on, and always the last."""
-    count = min(max(round(recipe.epochs * train_images / (25 * val_images)), 2), 10)
+    count = min(math.ceil(recipe.epochs * train_images / (25 * val_images)), 10)
     return {math.ceil(recipe.epochs * point / count) for point in range(1, count + 1)}
 
 
