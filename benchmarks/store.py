@@ -14,6 +14,7 @@ from benchmarks.faults import Victim
 from benchmarks.measure import RUN, measure
 from benchmarks.minio import running_minio
 from benchmarks.scale import fill_store, wide_space
+from trainables.job import CHECKPOINTS_PER_INTERVAL, Cohort
 
 FREQUENT = 3  # seconds. At the default interval the cost would be lost in the noise of a short sweep.
 
@@ -54,8 +55,8 @@ def checkpoints(folder: Path, data: Path) -> None:
         found.append((sum(float(row["seconds"]) for row in sweep.finish()), len(seen)))
         print(f"{found[-1][1]} checkpoints: the runs took {found[-1][0]:.1f} worker-seconds", flush=True)
     each = (found[1][0] - found[0][0]) / found[1][1]
-    shares = ", ".join(f"{each * size / 60:.1%} in cohorts of {size}" for size in (2, 5, 8))
-    print(f"One checkpoint costs {each:.3f} worker-seconds. Once a minute, that is {shares}.")
+    most = each * CHECKPOINTS_PER_INTERVAL / Cohort.checkpoint_seconds
+    print(f"One checkpoint costs {each:.3f} worker-seconds. At the default interval, that is at most {most:.1%}.")
 
 
 def main() -> None:

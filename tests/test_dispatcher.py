@@ -8,7 +8,7 @@ from results.ledger import Ledger, open_store
 from results.records import Failure, RunRecord, Setup
 from search_spaces.errors import InputError
 from tests.support import make_study
-from trainables.job import Report
+from trainables.job import Cohort, Report
 
 GB = 2**30
 
@@ -108,3 +108,7 @@ def test_a_gpus_precision_is_not_carried_to_a_cpu_silently(tiny_data):
     study = make_study(tiny_data)
     with pytest.raises(InputError, match="float16 on GPUs"):
         Request(Machine(2, 20 * GB), study.recipe, study.model).layout(Setup(precision="fp16", threads=1))
+
+
+def test_a_larger_cohort_writes_no_more_checkpoints_a_minute():
+    assert [Cohort((None,) * size, "a").checkpoint_interval for size in (1, 4, 5, 8)] == [60, 60, 75, 120]

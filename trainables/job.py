@@ -11,6 +11,8 @@ from trainables.data.dataset import Dataset
 from trainables.models import TRAINING_VERSION, ULTRALYTICS, Model
 from trainables.user_class import ClassSource
 
+CHECKPOINTS_PER_INTERVAL = 4  # that one trial writes, at most
+
 
 def recipe_key(recipe: Recipe, model: Model, data: Dataset) -> str:
     """All that decides a run's result but its network, its seed and the precision. It holds no name or path."""
@@ -48,6 +50,11 @@ class Cohort:
     @property
     def seed(self) -> int:
         return self.tasks[0].seed
+
+    @property
+    def checkpoint_interval(self) -> float:
+        """Seconds between one run's checkpoints. A large cohort's are further apart, so they cost it no more."""
+        return self.checkpoint_seconds * max(1, len(self.tasks) / CHECKPOINTS_PER_INTERVAL)
 
     @property
     def name(self) -> str:

@@ -50,7 +50,7 @@ class Keeper:
             return
         self._settle()
         network = min(learners, key=self._saved_at.__getitem__)
-        learner, due = learners[network], self._saved_at[network] + self.cohort.checkpoint_seconds
+        learner, due = learners[network], self._saved_at[network] + self.cohort.checkpoint_interval
         if time.monotonic() >= due and learner.position > self.report.checkpointed.get(network, 0):
             self._saved_at[network] = time.monotonic()
             self._upload = self._threads.submit(self._save, network, learner.position, snapshot(learner))
