@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from orchestrator.options import DEFAULT_STORE, Options
+from orchestrator.options import DEFAULT_STORE, WAIT_MINUTES, Options
 from results.credentials import redact
 from results.store import StoreError
 from search_spaces.errors import InputError
@@ -66,7 +66,7 @@ def run(
     space: Annotated[str, _option("A bundled space (see `attnsweep spaces`) or a YAML file.", metavar="NAME|FILE")],
     data: Annotated[
         str | None,
-        _option("A YOLO, VOC or COCO data set: its YAML or folder. Default: a demonstration.", metavar="PATH"),
+        _option("A YOLO, VOC or COCO data set: its YAML or folder. Default: a demo.", metavar="PATH|s3://…"),
     ] = None,
     test_share: Annotated[
         float, typer.Option(min=0, max=0.5, help="Hold out this much of train as a test split.", metavar="X")
@@ -86,6 +86,11 @@ def run(
         str, _option(f"Where state lives. Default: {DEFAULT_STORE}.", metavar="DIR|s3://…")
     ] = DEFAULT_STORE,
     out: Annotated[Path | None, _option("Where results go. Default: sweeps/SPACE.", metavar="DIR")] = None,
+    address: Annotated[
+        str | None, _option("An existing Ray cluster. Default: a private one, here.", metavar="auto|HOST:PORT")
+    ] = None,
+    wait_minutes: Annotated[float, typer.Option(help="For a node, while nothing trains.", metavar="M")] = WAIT_MINUTES,
+    max_trials: Annotated[int | None, _option("At once, running or waiting for a node.", metavar="N")] = None,
     cpus_per_trial: Annotated[int | None, _option("Default: what keeps every core busy.", metavar="N")] = None,
     gpus_per_trial: Annotated[float | None, _option("From 0 to 1. Default: 1, if there are any.", metavar="X")] = None,
     checkpoint_seconds: Annotated[float, typer.Option(min=0, help="Between a run's checkpoints.", metavar="S")] = 60,
@@ -109,6 +114,9 @@ def run(
             ),
             store=store,
             out=out,
+            address="auto" if address is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else address,
+            wait_minutes=wait_minutes,
+            max_trials=max_trials,
             cpus_per_trial=cpus_per_trial,
             gpus_per_trial=gpus_per_trial,
             checkpoint_seconds=checkpoint_seconds,
@@ -150,11 +158,20 @@ def status(
 
 
 @app.command()
-def report(out: Annotated[Path, typer.Argument(help="A sweep's output folder.")], as_json: Json = False) -> None:
+def report(
+    out: Annotated[Path, typer.Argument(help="A sweep's output folder.")],
+    store: Annotated[str | None, _option("Make OUT from a sweep in this store.", metavar="DIR|s3://…")] = None,
+    sweep: Annotated[str | None, _option("With --store. Default: the latest.", metavar="SPACE|ID")] = None,
+    as_json: Json = False,
+) -> None:
     """Rebuild a sweep's report and tables from its store, finished or not."""
     with _exit_statuses(as_json):
-        from orchestrator.report_command import publish, read_states
+        from orchestrator.report_command import adopt, publish, read_states
 
+        if store:
+            adopt(out, store, sweep)
+        elif sweep:
+            raise InputError("--sweep chooses among a store's sweeps, so it needs --store.")
         publish(read_states(out, None)[0], out, as_json)
 
 

@@ -7,14 +7,15 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 import psutil
 
 from orchestrator.hardware import Layout
-from results.credentials import AWS_SECRETS, redact
+from results.credentials import redact
 from trainables.environment import ALLOCATOR, cache_folder
 
+WORKER_VARIABLES = ALLOCATOR | {"RAY_ENABLE_RECORD_ACTOR_TASK_LOGGING": "1"}  # so that each trial has a log of its own
 OBJECT_STORE_BYTES = 2**29  # it carries labels and reports, never images
 # Ray and Tune read these when they are imported.
 RAY_SWITCHES = {
@@ -28,11 +29,6 @@ RAY_SWITCHES = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # the store is the only state
 }
-
-
-class Dashboard(NamedTuple):
-    address: str
-    token_file: Path
 
 
 def local_environment() -> Mapping[str, str]:
@@ -70,6 +66,7 @@ def environment(changes: Mapping[str, str | None]) -> Iterator[None]:
 @contextmanager
 def diverted(log: Path) -> Iterator[IO[str]]:
     """Send all that this process and its children print to `log`. Yields the real standard error."""
+    log.parent.mkdir(parents=True, exist_ok=True)
     sys.stdout.flush()
     sys.stderr.flush()
     out, error = os.dup(1), os.dup(2)
@@ -90,10 +87,11 @@ def diverted(log: Path) -> Iterator[IO[str]]:
 
 
 @contextmanager
-def local_cluster(layout: Layout, scratch: Path) -> Iterator[Dashboard]:
+def local_cluster(layout: Layout, scratch: Path) -> Iterator[str]:
+    """Yields the dashboard's address, and how to sign in."""
     variables = local_environment()
     token = Path(variables["HOME"], ".ray", "auth_token")
-    workers = ALLOCATOR | {"HOME": str(Path.home()), "RAY_AUTH_TOKEN_PATH": str(token)}
+    workers = WORKER_VARIABLES | {"HOME": str(Path.home()), "RAY_AUTH_TOKEN_PATH": str(token)}
     os.environ.update({name: value for name, value in variables.items() if name != "HOME"})
     import ray
 
@@ -111,11 +109,7 @@ def local_cluster(layout: Layout, scratch: Path) -> Iterator[Dashboard]:
                 runtime_env={"env_vars": workers},
                 _temp_dir=str(scratch),
             )
-        # Workers have inherited the keys. Tune would also copy them into each actor's description, which the
-        # dashboard shows.
-        redact("")
-        with environment(dict.fromkeys(AWS_SECRETS)):
-            yield Dashboard(f"http://{context.dashboard_url}", token)
+        yield f"http://{context.dashboard_url} (sign in with the token in {token})"
     finally:
         processes = psutil.Process().children(recursive=True)
         with suppress(Exception):

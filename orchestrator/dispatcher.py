@@ -21,6 +21,7 @@ MAX_LOSSES = 6  # of workers, for one run, with no new checkpoint between them
 class Flight:
     cohort: Cohort
     report: Report = field(default_factory=Report)
+    placed: bool = False  # on a node
     started: bool = False
 
     @property
@@ -44,24 +45,27 @@ class Dispatcher:
         self.failures: list[Failure] = []
         self.news: list[str] = []  # for the display to take
         self.curves: list[tuple[Task, tuple[Epoch, ...]]] = []  # likewise, for TensorBoard
+        self._warned: set[str] = set()
         self._strikes: Counter[str] = Counter()
         self._losses: Counter[RunId] = Counter()
         self._checkpointed: dict[RunId, int] = {}
 
     def launch(self, layout: Layout, checkpoint_seconds: float) -> Cohort | None:
         """The next cohort, if a worker is free and there is anything for it."""
-        if len(self.flights) >= layout.slots:
+        width = layout.slots + layout.pending
+        if len(self.flights) >= width:
             return None
         flying = {task.run for flight in self.flights.values() for task in flight.cohort.tasks}
         plan = self.plan
-        for tier in (plan.todo[: plan.blocking], plan.todo[plan.blocking :], plan.spare):
+        spare = plan.spare if len(self.flights) < layout.slots else []  # not worth a new node
+        for tier in (plan.todo[: plan.blocking], plan.todo[plan.blocking :], spare):
             if ready := [task for task in tier if task.run not in flying]:
                 break
         else:
             return None
         # A worker takes its fair share of what is left, so that all finish together.
         work = len(ready) + sum(flight.remaining for flight in self.flights.values())
-        size = 1 if tier is plan.spare else max(1, int(work / layout.slots + 0.5))
+        size = 1 if tier is spare else max(1, int(work / width + 0.5))
         tasks: list[Task] = []
         for task in (task for task in ready if task.seed == ready[0].seed):
             # Each lost worker halves the cohorts of its runs: that cures a lack of memory, and isolates a crash.
@@ -75,7 +79,10 @@ class Dispatcher:
 
     def hear(self, attempt: str, report: Report) -> None:
         flight = self.flights[attempt]
-        flight.report, flight.started = report, flight.started or bool(report.progress)
+        flight.report, flight.placed, flight.started = report, True, flight.started or bool(report.progress)
+        if report.warning and report.warning not in self._warned:
+            self._warned.add(report.warning)
+            self.news.append(f"Note: {report.warning}")
         self.curves += [(task, report.curves.get(task.run.network, ())) for task in flight.cohort.tasks]
 
     def land(self, attempt: str, crash: str | None = None) -> None:

@@ -1,8 +1,8 @@
 """How trials are laid out on the machines at hand."""
 
 import math
-import platform
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import psutil
 
@@ -10,6 +10,7 @@ from results.records import Precision, Setup
 from search_spaces.errors import InputError
 from search_spaces.recipe import Recipe
 from trainables.models import Model
+from trainables.node import native_bf16
 
 MAX_COHORT = 8
 MAX_THREADS = 8  # a YOLO step gains little from more
@@ -27,6 +28,17 @@ class Machine:
     native_bf16: bool = False  # of the CPU
 
 
+def weakest(machines: Sequence[Machine]) -> Machine:
+    """A trial that is laid out for it fits on any of them."""
+    least = min(machines, key=lambda each: each.cpus / max(each.gpus, 1))
+    return replace(
+        least,
+        memory=least.cpus * min(each.memory / each.cpus for each in machines),
+        gpu_memory=min(each.gpu_memory for each in machines),
+        native_bf16=all(each.native_bf16 for each in machines),
+    )
+
+
 @dataclass(frozen=True)
 class Layout:
     cpus: int  # for each trial
@@ -34,6 +46,19 @@ class Layout:
     loaders: int
     slots: int  # trials at once
     cohort: int  # runs in a trial, at most
+    pending: int = 0  # further trials that wait for a node, so that an autoscaler adds some
+
+    def fits(self, cpus: float, gpus: float) -> int:
+        """The trials that Ray can place on a node."""
+        return int(min(cpus // self.cpus, gpus * _sharing(self.gpus) if self.gpus else math.inf))
+
+    @property
+    def resources(self) -> dict[str, float]:
+        return {"CPU": self.cpus, "GPU": self.gpus}
+
+    @property
+    def needs(self) -> str:
+        return f"{self.cpus} CPU" + f" and {self.gpus:g} GPU" * bool(self.gpus)
 
     @property
     def whole_gpus(self) -> int:
@@ -54,13 +79,12 @@ def this_machine() -> Machine:
     import torch
 
     gpus = range(torch.cuda.device_count())
-    features = torch.cpu.get_capabilities()
     return Machine(
         cpus=cv2.getNumberOfCPUs(),
         memory=psutil.virtual_memory().available,
         gpus=len(gpus),
         gpu_memory=min((torch.cuda.get_device_properties(index).total_memory for index in gpus), default=0),
-        native_bf16=platform.system() != "Darwin" and any(features.get(f) for f in ("avx512_bf16", "amx_bf16", "bf16")),
+        native_bf16=native_bf16(),
     )
 
 
@@ -79,11 +103,9 @@ class Request:
         return float(bool(self.machine.gpus)) if self.gpus_asked is None else self.gpus_asked
 
     def __post_init__(self) -> None:
-        if not 0 <= self.gpus <= 1:
-            raise InputError(f"--gpus-per-trial must be from 0 to 1, not {self.gpus:g}: a run trains on one GPU.")
         if self.gpus and not self.machine.gpus:
             raise InputError(f"--gpus-per-trial is {self.gpus:g}, but no GPU is available.")
-        if self.cpus is not None and not 1 <= self.cpus <= self.machine.cpus:
+        if self.cpus is not None and self.cpus > self.machine.cpus:
             raise InputError(f"--cpus-per-trial is {self.cpus}, but there are {self.machine.cpus} CPUs.")
 
     def _activation_bytes(self) -> float:

@@ -1,13 +1,11 @@
-"""From options to a sweep that is ready to run. Every check of the user's input happens here, before any training."""
+"""From options to a checked sweep. Every check of the user's input happens here, before any training."""
 
 import importlib.metadata
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.hardware import Layout, Request, this_machine
 from orchestrator.options import Options
 from orchestrator.planner import Planner
 from results.credentials import redact
@@ -32,15 +30,28 @@ _PACKAGES = ("attnsweep", "ultralytics", "torch", "ray", "optuna")
 
 
 @dataclass(frozen=True)
-class Prepared:
+class Draft:
+    """A sweep whose input is checked. Unless the store has the recipe's setup, its own is a placeholder."""
+
     study: Study
     planner: Planner
-    layout: Callable[[], Layout]  # put off until needed, since looking at the hardware imports torch
-    device: Callable[[], str]
+    stored: bool
+    opening: int  # runs that can train side by side at the start
 
     @property
     def sweep(self) -> Sweep:
         return self.planner.sweep
+
+    @property
+    def key(self) -> str:
+        return recipe_key(self.study.recipe, self.study.model, self.study.data)
+
+    def settled(self, setup: Setup, slots: int = 1) -> "Draft":
+        if (setup, slots) == (self.study.setup, self.sweep.rules.slots):
+            return self
+        study, rules = replace(self.study, setup=setup), self.sweep.rules.model_copy(update={"slots": slots})
+        sweep = self.sweep.model_copy(update={"study": study.id, "setup": setup, "rules": rules})
+        return replace(self, study=study, planner=Planner(sweep))
 
 
 def resolve_recipe(options: Options, space: Space) -> Recipe:
@@ -57,58 +68,45 @@ def resolve_recipe(options: Options, space: Space) -> Recipe:
     return Recipe.parse(defaults | space.recipe | given, "recipe")
 
 
-def prepare(options: Options, ledger: Ledger, announce: Callable[[str], None]) -> Prepared:
+def prepare(options: Options, ledger: Ledger, announce: Callable[[str], None]) -> Draft:
     path = find_space(options.space)
     space = load_space(path)
     recipe = resolve_recipe(options, space)
     rules = Rules.parse(({} if options.data else {"seeds": demo.SEEDS}) | options.rules, "")
     cache_limit()
-    data = read_dataset(Path(options.data) if options.data else demo.demo_data(), options.test_share, announce)
-    data = data.fraction(recipe.fraction)
+    data = _read_data(options, announce).fraction(recipe.fraction)
     model = find_model(recipe, announce)
     own = {name: capture(name, [path.parent, Path()]) for name in space.axes.variant if name not in VARIANTS}
     sources = {source.digest: source for source in own.values()}
     host = Host(table=model.table, imgsz=recipe.imgsz, classes={name: each.describe() for name, each in own.items()})
 
-    @cache
-    def request() -> Request:
-        return Request(this_machine(), recipe, model, options.cpus_per_trial, options.gpus_per_trial)
-
-    def planner_for(setup: Setup, slots: int = 1) -> Planner:
-        sweep = Sweep(
-            name=path.stem,
-            space=space,
-            host=host,
-            rules=rules.model_copy(update={"slots": slots}),
-            study=Study(recipe, model, data, setup).id,
-            setup=setup,
-            data=_facts(data, demonstration=not options.data),
-            recipe=recipe.model_dump(mode="json"),
-            architecture=model.config,
-            command=redact(options.command),
-            versions={name: importlib.metadata.version(name) for name in _PACKAGES},
-        )
-        return Planner(sweep)
-
-    key = recipe_key(recipe, model, data)
-    stored = ledger.setup(key)
-    planner = planner_for(stored or Setup(precision="fp32", threads=1))
+    stored = ledger.setup(recipe_key(recipe, model, data))
+    study = Study(recipe, model, data, stored or Setup(precision="fp32", threads=1), sources)
+    sweep = Sweep(
+        name=path.stem,
+        space=space,
+        host=host,
+        rules=rules,
+        study=study.id,
+        setup=study.setup,
+        data=_facts(data, demonstration=not options.data),
+        recipe=recipe.model_dump(mode="json"),
+        architecture=model.config,
+        command=redact(options.command),
+        versions={name: importlib.metadata.version(name) for name in _PACKAGES},
+    )
+    planner = Planner(sweep)
     opening = planner.plan(Evidence())
     extra_parameters([*planner.listed, *opening.candidates.values()], host, sources)
-    setup = stored or request().setup(opening.blocking or len(opening.todo))
-    if options.cpus_per_trial is not None or options.gpus_per_trial is not None:
-        request().layout(setup)
-    if not options.dry_run:
-        ledger.check_access()
-        setup = ledger.fix_setup(key, setup)
-    if rules.max_hours:
-        planner = planner_for(setup, request().layout(setup).slots)
-        if begun := ledger.sweep(planner.sweep.id):  # hours become runs as they first did, on any machine
-            planner = planner_for(setup, begun.rules.slots)
-    elif setup != stored:
-        planner = planner_for(setup)
-    study = Study(recipe, model, data, setup, sources)
-    return Prepared(study, planner, lambda: request().layout(setup), lambda: "cuda" if request().gpus else "cpu")
+    return Draft(study, planner, stored is not None, opening.blocking or len(opening.todo))
+
+
+def _read_data(options: Options, announce: Callable[[str], None]) -> Dataset:
+    if options.data and options.data.lower().startswith("s3:"):
+        from trainables.data.mirror import read_s3_dataset  # boto3 is slow to import
+
+        return read_s3_dataset(options.data, options.test_share, announce)
+    return read_dataset(Path(options.data) if options.data else demo.demo_data(), options.test_share, announce)
 
 
 def _facts(data: Dataset, demonstration: bool) -> DataFacts:

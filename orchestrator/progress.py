@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from orchestrator.dispatcher import Dispatcher
+from orchestrator.hardware import Layout
 from results.sweep import Plan
 from results.terminal import say
 
@@ -17,6 +18,28 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+class Patience:
+    """A bound on the wait for a node, since Ray would wait for ever."""
+
+    def __init__(self, minutes: float) -> None:
+        self.seconds = 60 * minutes
+        self.renew()
+
+    def renew(self) -> None:
+        self._until = time.monotonic() + self.seconds
+
+    @property
+    def left(self) -> float:
+        return self._until - time.monotonic()
+
+    def check(self, layout: Layout) -> None:
+        if self.left < 0:
+            raise TimeoutError(
+                f"No node had {layout.needs} free within {duration(self.seconds)}. Add nodes, ask for less, or "
+                "raise --wait-minutes. Finished runs and checkpoints are kept."
+            )
 
 
 class Display:
@@ -63,6 +86,8 @@ class Display:
             self.seconds_left = (plan.total - done) * (now - self._began) / self._worked
         running = sum(len(flight.report.progress) for flight in dispatcher.flights.values())
         line = f"{plan.stage}: {self._finished} of {plan.total} runs done, {running} training"
+        if waiting := sum(not flight.placed for flight in dispatcher.flights.values()):
+            line += f", {waiting} trials waiting for a place"
         if self.seconds_left is not None:
             line += f", about {duration(self.seconds_left)} left"
         self._bar.update(self._task, description=line, completed=done, total=plan.total)

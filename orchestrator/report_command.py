@@ -16,7 +16,7 @@ from results.summary import Summary, run_rows, summarize
 from results.sweep import Evidence, Plan
 from results.verdict import Verdict, judge
 from search_spaces.candidates import BASELINE
-from search_spaces.errors import InputError
+from search_spaces.errors import InputError, suggest
 
 
 class Standing(NamedTuple):
@@ -48,9 +48,25 @@ def read_states(out: Path | None, store: str | None) -> list[Standing]:
     return states
 
 
+def adopt(out: Path, store: str, name: str | None) -> None:
+    """Make `out` the output folder of the store's latest sweep that has `name` as its space or at its id's start."""
+    ledger = Ledger(open_store(store, FIRST_PATIENCE))
+    sweeps = ledger.sweeps()
+    if not sweeps:
+        raise InputError(f"The store {ledger.store.address} holds no sweep.")
+    named = [each for each in sweeps if each.name == name] or [e for e in sweeps if e.id.startswith(name or "")]
+    if not named:
+        raise InputError(f"The store holds no sweep '{name}'. {suggest(str(name), {each.name for each in sweeps})}")
+    outputs.write_pointer(out, outputs.Pointer(store=ledger.store.address, sweep=named[-1].id))
+
+
 def verdict_of(state: Standing, load: Callable[[str], Matches] | None = None) -> Verdict:
     take_look = partial(state.ledger.look_number, state.plan.question)
     return judge(state.planner.sweep, state.plan, state.evidence, take_look, load or _loader(state.ledger))
+
+
+def summary_of(state: Standing, trained: Set[RunId], load: Callable[[str], Matches] | None = None) -> Summary:
+    return summarize(state.planner.sweep, state.plan, state.evidence, verdict_of(state, load), state.failures, trained)
 
 
 def _loader(ledger: Ledger) -> Callable[[str], Matches]:
@@ -79,14 +95,13 @@ def publish(
     """`measure` may add costs to the store once the leaders are known."""
     ledger, planner, plan, evidence, failures = state
     sweep, load = planner.sweep, _loader(ledger)
-    verdict = verdict_of(state, load)
-    summary = summarize(sweep, plan, evidence, verdict, failures, trained)
+    summary = summary_of(state, trained, load)
     outputs.write_results(out, summary, run_rows(sweep, plan, evidence, failures))
     terminal.print_summary(terminal.plain_console(sys.stderr if as_json else sys.stdout), summary)
     measure(summary)
     from results.report.page import write_report  # Matplotlib is slow to import
 
-    write_report(out, sweep, plan, evidence, summary, _groups(state, verdict, load), ledger.costs(sweep.study))
+    write_report(out, sweep, plan, evidence, summary, _groups(state, summary.verdict, load), ledger.costs(sweep.study))
     if planner.search and planner.search.proposer:
         planner.search.proposer.write(plan.proposals, sweep.name, out / "optuna.db")
     if as_json:

@@ -1,29 +1,32 @@
 """`attnsweep run`."""
 
-import signal
+import os
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 
-from orchestrator import cluster
+from orchestrator.cluster import RAY_SWITCHES
 from orchestrator.dispatcher import Dispatcher
 from orchestrator.estimate import estimate
 from orchestrator.export_command import CLASSES, CLASSES_FILE
 from orchestrator.hardware import Layout
 from orchestrator.options import DEFAULT_FOLDER, Options
-from orchestrator.prepare import Prepared, prepare
-from orchestrator.progress import Display, duration
-from orchestrator.report_command import Standing, publish
+from orchestrator.prepare import Draft, prepare
+from orchestrator.progress import Display, Patience, duration
+from orchestrator.report_command import Standing, publish, summary_of
+from orchestrator.venue import Venue
 from results import outputs, terminal
 from results.ledger import FIRST_PATIENCE, Ledger, open_store
 from results.store import StoreError
 from results.summary import Summary, leaders
 from results.terminal import plain_console, say
 from search_spaces.errors import InputError
+from trainables.job import Study
 from trainables.models import extra_parameters
 
 MOST_MEASURED = 12  # candidates whose inference is timed
@@ -33,80 +36,125 @@ def run_sweep(options: Options) -> int:
     """Returns the exit status."""
     began = time.monotonic()
     console, messages = plain_console(sys.stderr if options.json else sys.stdout), plain_console(sys.stderr)
-    hasty = Ledger(open_store(options.store, FIRST_PATIENCE))
-    prepared = prepare(options, hasty, lambda text: say(messages, text))
-    sweep, ledger = prepared.sweep, Ledger(open_store(options.store))
-    dispatcher = Dispatcher(prepared.planner, ledger, write=not options.dry_run)
-    terminal.print_data(console, sweep.data)
+    hasty, ledger = Ledger(open_store(options.store, FIRST_PATIENCE)), Ledger(open_store(options.store))
+    draft = prepare(options, hasty, partial(say, messages))
+    terminal.print_data(console, draft.sweep.data)
+    out = (options.out or DEFAULT_FOLDER / draft.sweep.name).expanduser().absolute()
+    log = out / "ray.log"
+    venue = Venue(options, draft, log)
+    if options.address:
+        os.environ.update(RAY_SWITCHES)
+        from orchestrator.remote import RemoteVenue
+
+        venue = RemoteVenue(options, draft, log, ledger, hasty)
     if options.dry_run:
-        _show_plan(prepared, dispatcher, console, options.json)
+        draft = draft if options.address else _settle(draft, venue, hasty)
+        _show_plan(draft, Dispatcher(draft.planner, ledger, write=False), venue, console)
         return 0
 
-    out = (options.out or DEFAULT_FOLDER / sweep.name).expanduser().absolute()
-    try:
-        outputs.write_pointer(out, outputs.Pointer(store=ledger.store.address, sweep=sweep.id))
-        if prepared.study.sources:
-            outputs.write_file(out / CLASSES_FILE, CLASSES.dump_json(prepared.study.sources))
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
-    ledger.save_sweep(sweep)
-    try:
+    with ExitStack() as afterwards, venue:
+        hasty.check_access()
+        with _writing_to(out):
+            out.mkdir(parents=True, exist_ok=True)
+        draft = _settle(draft, venue, hasty)
+        dispatcher = Dispatcher(draft.planner, ledger)
+        with _writing_to(out):
+            outputs.write_pointer(out, outputs.Pointer(store=ledger.store.address, sweep=draft.sweep.id))
+            if draft.study.sources:
+                outputs.write_file(out / CLASSES_FILE, CLASSES.dump_json(draft.study.sources))
+        ledger.save_sweep(draft.sweep)
+        afterwards.callback(_tidy, dispatcher, hasty)
+        measure = partial(_measure_costs, draft.study, dispatcher, venue)
         if dispatcher.plan.stage != "finished":
-            layout = prepared.layout()
-            say(messages, _describe(prepared, dispatcher, layout))
-            deadline = began + 3600 * (sweep.rules.max_hours or float("inf"))
-            _train(prepared, dispatcher, layout, options.checkpoint_seconds, out, deadline)
-    finally:
-        dispatcher.ledger = hasty  # nobody waits minutes for tidying after Ctrl-C
-        with suppress(StoreError):
-            dispatcher.tidy()
+            _train(draft, dispatcher, venue, out, began + 3600 * (draft.sweep.rules.max_hours or float("inf")))
+            if options.address:  # while its nodes are still ours
+                dispatcher.tidy()
+                measure(summary_of(_standing(dispatcher, ledger), dispatcher.trained))
 
-    plan = dispatcher.plan
-    state = Standing(ledger, prepared.planner, plan, dispatcher.evidence, dispatcher.failures)
-    summary = publish(state, out, options.json, dispatcher.trained, partial(_measure_costs, prepared, state))
-    if plan.stage != "finished":
+    summary = publish(_standing(dispatcher, ledger), out, options.json, dispatcher.trained, measure)
+    say(messages, f"The store has a copy in {ledger.save_report(draft.sweep, outputs.read_report(out))}")
+    finished = dispatcher.plan.stage == "finished"
+    if not finished:
         say(messages, "Stopped at --max-hours. Repeat the command to go on from here.")
     elif summary.failures:
-        say(messages, f"Repeat the command to try the failed runs again. The workers' output is in {out / 'ray.log'}")
-    return int(plan.stage != "finished" or bool(summary.failures))
+        say(messages, f"Repeat the command to try the failed runs again. The workers' output is in {log}")
+    return int(not finished or bool(summary.failures))
 
 
-def _measure_costs(prepared: Prepared, state: Standing, summary: Summary) -> None:
+@contextmanager
+def _writing_to(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
+
+
+def _settle(draft: Draft, venue: Venue, ledger: Ledger) -> Draft:
+    """Decide what depends on the hardware, unless the store has."""
+    options = venue.options
+    setup = draft.study.setup if draft.stored else venue.setup()
+    if not options.address and (options.cpus_per_trial is not None or options.gpus_per_trial is not None):
+        venue.layout(setup)
+    if not options.dry_run:
+        setup = ledger.fix_setup(draft.key, setup)
+    draft = draft.settled(setup)
+    if draft.sweep.rules.max_hours:  # hours become runs as they first did, on any machine
+        begun = ledger.sweep(draft.sweep.id)
+        draft = draft.settled(setup, begun.rules.slots if begun else max(1, venue.layout(setup).slots))
+    return draft
+
+
+def _standing(dispatcher: Dispatcher, ledger: Ledger) -> Standing:
+    return Standing(ledger, dispatcher.planner, dispatcher.plan, dispatcher.evidence, dispatcher.failures)
+
+
+def _tidy(dispatcher: Dispatcher, hasty: Ledger) -> None:
+    patient, dispatcher.ledger = dispatcher.ledger, hasty  # nobody waits minutes for tidying after Ctrl-C
+    with suppress(StoreError):
+        dispatcher.tidy()
+    dispatcher.ledger = patient
+
+
+def _measure_costs(study: Study, dispatcher: Dispatcher, venue: Venue, summary: Summary) -> None:
     """Only now that our workers are gone, and not while another sweep trains this study."""
-    ledger, study = state.ledger, prepared.study
+    ledger = dispatcher.ledger
     names, known = {each.name for each in leaders(summary, MOST_MEASURED) if each.n}, ledger.costs(study.id)
-    missing = [each for net, each in state.plan.candidates.items() if each.name in names and net not in known]
+    missing = [each for net, each in dispatcher.plan.candidates.items() if each.name in names and net not in known]
     if missing and not ledger.running(study.id):
-        from trainables.costs import measure_costs
-
-        for cost in measure_costs(study, missing, prepared.device()):
+        for cost in venue.measure_costs(study, missing):
             ledger.add_cost(study.id, cost)
 
 
-def _describe(prepared: Prepared, dispatcher: Dispatcher, layout: Layout) -> str:
-    recipe, setup, plan = prepared.study.recipe, prepared.study.setup, dispatcher.plan
+def _describe(draft: Draft, dispatcher: Dispatcher, layout: Layout | None) -> str:
+    """Without a layout, the hardware is not known."""
+    recipe, setup, plan = draft.study.recipe, draft.study.setup, dispatcher.plan
     done = sum(task.done(dispatcher.evidence) for task in plan.tasks())
-    gpus = f" and {layout.gpus:g} GPU" * bool(layout.gpus)
-    return (
-        f"Recipe: {recipe.model}, {recipe.epochs} epochs, {recipe.imgsz} px, batch {recipe.batch}, {setup.precision}.\n"
-        f"Runs: {'' if prepared.sweep.rules.grid else 'up to '}{plan.total}, of which the store has {done}. "
-        f"Trials: {layout.slots} at once, each with {layout.cpus} CPU{gpus}; threads per run: {setup.threads}."
+    precision = f", {setup.precision}" * bool(layout or draft.stored)
+    text = (
+        f"Recipe: {recipe.model}, {recipe.epochs} epochs, {recipe.imgsz} px, batch {recipe.batch}{precision}.\n"
+        f"Runs: {'' if draft.sweep.rules.grid else 'up to '}{plan.total}, of which the store has {done}."
     )
+    if layout:
+        more = " and more as nodes join" * bool(layout.pending)
+        text += f" Trials: {layout.slots} at once{more}, each with {layout.needs}; threads per run: {setup.threads}."
+    return text
 
 
-def _show_plan(prepared: Prepared, dispatcher: Dispatcher, console: Console, as_json: bool) -> None:
-    sweep, plan = prepared.sweep, dispatcher.plan
-    candidates = list((plan.candidates | {each.network: each for each in prepared.planner.listed}).values())
-    parameters = extra_parameters(candidates, sweep.host, prepared.study.sources)
+def _show_plan(draft: Draft, dispatcher: Dispatcher, venue: Venue, console: Console) -> None:
+    sweep, study, plan = draft.sweep, draft.study, dispatcher.plan
+    layout = None if venue.options.address else venue.layout(study.setup)
+    candidates = list((plan.candidates | {each.network: each for each in draft.planner.listed}).values())
+    parameters = extra_parameters(candidates, sweep.host, study.sources)
     cells = (terminal.network_cells(c.name, c.aliases, c.hidden, parameters[c.name]) for c in candidates)
     say(console)
     terminal.print_table(console, terminal.NETWORK_HEADER, cells)
-    layout, study = prepared.layout(), prepared.study
-    say(console, _describe(prepared, dispatcher, layout))
+    say(console, _describe(draft, dispatcher, layout))
     cached = sum(task.done(dispatcher.evidence) for task in plan.tasks())
-    cost = estimate(study, layout, plan.total - cached, dispatcher.evidence.runs.values())
-    say(console, f"Estimate: {duration(3600 * cost.hours)}, and {cost.storage_gb:.2f} GB more in the store.")
-    if as_json:
+    if cost := layout and estimate(study, layout, plan.total - cached, dispatcher.evidence.runs.values()):
+        say(console, f"Estimate: {duration(3600 * cost.hours)}, and {cost.storage_gb:.2f} GB more in the store.")
+    else:
+        say(console, "There is no estimate, since a dry run does not contact the cluster.")
+    if venue.options.json:
         rows = [
             {"name": each.name, "aliases": each.aliases, "hidden": each.hidden, "extra_params": parameters[each.name]}
             for each in candidates
@@ -115,24 +163,19 @@ def _show_plan(prepared: Prepared, dispatcher: Dispatcher, console: Console, as_
         terminal.print_json({"data": sweep.data, "recipe": sweep.recipe, "candidates": rows, **totals})
 
 
-def _train(
-    prepared: Prepared, dispatcher: Dispatcher, layout: Layout, checkpoint_seconds: float, out: Path, deadline: float
-) -> None:
-    with cluster.diverted(out / "ray.log") as stderr, cluster.scratch_folder() as scratch:
-        console = plain_console(stderr)
-        with Display(console, dispatcher) as display, cluster.local_cluster(layout, Path(scratch)) as dashboard:
-            from orchestrator.curves import Curves
-            from orchestrator.searcher import run_trials  # Ray may be imported only once its switches are set
+def _train(draft: Draft, dispatcher: Dispatcher, venue: Venue, out: Path, deadline: float) -> None:
+    study, options = draft.study, venue.options
+    description = _describe(draft, dispatcher, venue.layout(study.setup))
+    say(venue.console, description)
+    with Display(venue.console, dispatcher) as display:
+        admission = venue.start(study)
+        # Ray may be imported only once its switches are set.
+        from orchestrator.curves import Curves
+        from orchestrator.monitor import Monitor
+        from orchestrator.searcher import run_trials
+        from orchestrator.watch import Watch
 
-            signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has put in its own
-            say(console, f"Ray dashboard: {dashboard.address} (sign in with the token in {dashboard.token_file})")
-
-            curves = Curves(out / "tensorboard" / prepared.study.id[:8])
-
-            def tick() -> bool:
-                display.refresh()
-                while dispatcher.curves:
-                    curves.extend(*dispatcher.curves.pop(0))
-                return time.monotonic() < deadline
-
-            run_trials(prepared.study, dispatcher, layout, checkpoint_seconds, Path(scratch), tick)
+        curves, monitor = Curves(out / "tensorboard" / study.id[:8]), Monitor(dispatcher, study.recipe.epochs)
+        lay_out, patience = partial(venue.layout, study.setup), Patience(options.wait_minutes)
+        watch = Watch(dispatcher, display, curves, monitor, lay_out, patience, deadline)
+        run_trials(study, admission, watch, options.checkpoint_seconds, venue.scratch)

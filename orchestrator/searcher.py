@@ -1,18 +1,20 @@
 """Ray Tune, driven by the dispatcher. Every start makes a fresh Tuner: the store is the only state."""
 
-import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
 
-from orchestrator.dispatcher import Dispatcher
-from orchestrator.hardware import Layout
-from results.credentials import redact
+from orchestrator.cluster import environment
+from orchestrator.options import MAX_TRIALS
+from orchestrator.watch import Watch
+from results.credentials import AWS_SECRETS, redact
 from trainables.job import Study
+from trainables.node import Admission
 from trainables.tune_adapter import CohortTrainable
+
+REPORTS_PER_SECOND = 32  # from all trials together, at most: Tune takes them one at a time
 
 
 class _Over(Exception):
@@ -20,15 +22,17 @@ class _Over(Exception):
 
 
 class PlannerSearcher(tune.search.Searcher):
-    def __init__(self, dispatcher: Dispatcher, layout: Layout, checkpoint_seconds: float) -> None:
+    def __init__(self, watch: Watch, checkpoint_seconds: float) -> None:
         super().__init__()
-        self.dispatcher, self.layout, self.checkpoint_seconds = dispatcher, layout, checkpoint_seconds
+        self.watch, self.dispatcher, self.checkpoint_seconds = watch, watch.dispatcher, checkpoint_seconds
 
     def suggest(self, trial_id: str) -> Any:
         if self.dispatcher.plan.stage == "finished":
             return tune.search.Searcher.FINISHED
-        cohort = self.dispatcher.launch(self.layout, self.checkpoint_seconds)
-        return cohort and {"cohort": cohort, "resources": {"CPU": self.layout.cpus, "GPU": self.layout.gpus}}
+        layout = self.watch.layout
+        cohort = self.dispatcher.launch(layout, self.checkpoint_seconds)
+        interval = max(1, layout.slots / REPORTS_PER_SECOND)
+        return cohort and {"cohort": cohort, "resources": layout.resources, "report_seconds": interval}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Listener` hears of it, along with the cause of an error."""
@@ -41,8 +45,8 @@ class PlannerSearcher(tune.search.Searcher):
 
 
 class _Listener(tune.Callback):
-    def __init__(self, dispatcher: Dispatcher, tick: Callable[[], bool]) -> None:
-        self.dispatcher, self.tick = dispatcher, tick
+    def __init__(self, watch: Watch) -> None:
+        self.dispatcher, self.tick = watch.dispatcher, watch.tick
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
         self.dispatcher.hear(trial.config["cohort"].attempt, result["report"])
@@ -64,19 +68,19 @@ class _Listener(tune.Callback):
 
 def run_trials(
     study: Study,
-    dispatcher: Dispatcher,
-    layout: Layout,
+    admission: Admission | None,
+    watch: Watch,
     checkpoint_seconds: float,
     scratch: Path,
-    tick: Callable[[], bool],
+    trainable: type[CohortTrainable] = CohortTrainable,
 ) -> None:
-    """Train until the plan is finished, or `tick`, which is called several times a second, returns False."""
-    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(layout.slots)  # else one, which starves an autoscaler
+    """Train until the plan is finished, or the watch says to stop."""
+    store = watch.dispatcher.ledger.store.address
     tuner = tune.Tuner(
-        CohortTrainable,
-        param_space={"study": ray.put(study), "store": dispatcher.ledger.store.address},
+        trainable,
+        param_space={"study": ray.put(study), "admission": ray.put(admission), "store": store},
         tune_config=tune.TuneConfig(
-            search_alg=PlannerSearcher(dispatcher, layout, checkpoint_seconds),
+            search_alg=PlannerSearcher(watch, checkpoint_seconds),
             num_samples=-1,
             reuse_actors=True,
             trial_name_creator=lambda trial: trial.config["cohort"].name,
@@ -86,12 +90,16 @@ def run_trials(
             name="sweep",
             storage_path=str(scratch / "tune"),
             verbose=0,
-            callbacks=[_Listener(dispatcher, tick)],
+            callbacks=[_Listener(watch)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     )
+    # Tune would copy the keys into each actor's description, which the dashboard shows. And it would keep only one
+    # trial pending, which starves an autoscaler.
+    redact("")
     try:
-        tuner.fit()
+        with environment(dict.fromkeys(AWS_SECRETS) | {"TUNE_MAX_PENDING_TRIALS_PG": str(MAX_TRIALS)}):
+            tuner.fit()
     except Exception as error:
         raised: BaseException = error
         while type(raised).__name__ == "TuneError" and (inner := raised.__cause__ or raised.__context__):

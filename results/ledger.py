@@ -3,9 +3,9 @@
 import json
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -14,13 +14,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from results.folder_store import FolderStore
 from results.records import FORMAT, Cost, Failure, Heartbeat, Look, Record, RunId, RunRecord, Score, Setup
-from results.store import Store, StoreError
+from results.store import Store, StoreError, StoreUnavailable
 from results.sweep import Sweep
 from search_spaces.errors import InputError
 from search_spaces.hashing import sha256
 
 R = TypeVar("R", bound=Record)
-Blob = Literal["weights", "matches"]
+Blob = Literal["weights", "matches", "inputs"]
 PATIENCE = 300.0  # seconds for which a sweep under way outlasts a store's faults
 FIRST_PATIENCE = 8.0  # and for which we wait on a store that has never answered
 HEARTBEAT_SECONDS = 20
@@ -47,13 +47,22 @@ class Ledger:
     def check_access(self) -> None:
         """Fail now, not after hours of training, unless we may write, read, list and delete."""
         self._add("format.json", Record())
-        name = f"probes/{uuid.uuid4().hex}"
-        self.store.put(name, b"probe")
-        seen = self.store.get(name) == b"probe" and name in self.store.list("probes")
-        kept = self.store.put_new(name, b"other") == b"probe"
-        self.store.delete(name)
+        with self.probe() as name:
+            seen = self.store.get(name) == b"probe" and name in self.store.list("probes")
+            kept = self.store.put_new(name, b"other") == b"probe"
         if not (seen and kept):
             raise StoreError(f"The store {self.store.address} lacks consistent reads or conditional writes.")
+
+    @contextmanager
+    def probe(self) -> Iterator[str]:
+        """The name of a new object, which lasts as long as the block."""
+        name = f"probes/{uuid.uuid4().hex}"
+        self.store.put(name, b"probe")
+        try:
+            yield name
+        finally:
+            with suppress(StoreUnavailable):
+                self.store.delete(name)
 
     def _parse(self, name: str, data: bytes, kind: type[R]) -> R:
         try:
@@ -156,8 +165,21 @@ class Ledger:
     def blob(self, kind: Blob, name: str) -> bytes:
         data = self.store.get(f"{kind}/{name}")
         if data is None or sha256(data) != name:
-            raise StoreError(f"{self.store.address}/{kind}/{name} is missing or damaged.")
+            remedy = " Delete it and repeat the command." * (kind == "inputs")
+            raise StoreError(f"{self.store.address}/{kind}/{name} is missing or damaged.{remedy}")
         return data
+
+    def blobs(self, kind: Blob) -> set[str]:
+        return {name.removeprefix(f"{kind}/") for name in self.store.list(kind)}
+
+    def save_report(self, sweep: Sweep, files: Mapping[str, bytes]) -> str:
+        """In place of the sweep's last. Returns its address."""
+        folder = f"reports/{sweep.id}"
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(lambda name: self.store.put(f"{folder}/{name}", files[name]), files))
+        for stale in self.store.list(folder).keys() - {f"{folder}/{name}" for name in files}:
+            self.store.delete(stale)
+        return f"{self.store.address}/{folder}"
 
     def save_sweep(self, sweep: Sweep) -> None:
         self._write(f"sweeps/{sweep.id}.json", sweep)

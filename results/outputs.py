@@ -14,6 +14,10 @@ from results.files import replacing
 from results.summary import RunRow, Summary
 from search_spaces.errors import InputError
 
+REPORT_FILES = ("report.html", "tables.md", "tables.tex", "runs.csv", "summary.json", "sweep.json", "ray.log")
+FIGURES = ("differences", "axes", "curves", "frequencies", "search", "cost", "groups")
+FIGURE_FILES = tuple(f"{name}.{kind}" for name in FIGURES for kind in ("svg", "pdf"))
+
 
 class Pointer(BaseModel, frozen=True):
     """`sweep.json`: where the sweep's state is."""
@@ -53,6 +57,12 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
             f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row
         )
     return text.getvalue().encode()
+
+
+def read_report(out: Path) -> dict[str, bytes]:
+    """What a reader needs of the folder, by name."""
+    paths = [out / name for name in REPORT_FILES] + [out / "figures" / name for name in FIGURE_FILES]
+    return {path.relative_to(out).as_posix(): path.read_bytes() for path in paths if path.exists()}
 
 
 def write_results(out: Path, summary: Summary, rows: Sequence[RunRow]) -> None:

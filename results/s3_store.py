@@ -27,7 +27,7 @@ _REMEDIES = {
     "NoSuchBucket": "Create the bucket, or check its name and AWS_ENDPOINT_URL.",
     "InvalidAccessKeyId": "Check AWS_ACCESS_KEY_ID or AWS_PROFILE.",
     "SignatureDoesNotMatch": "Check AWS_SECRET_ACCESS_KEY.",
-    "AccessDenied": "It takes s3:ListBucket, GetObject, PutObject and DeleteObject.",
+    "AccessDenied": "Reading takes s3:ListBucket and GetObject, and a store also PutObject and DeleteObject.",
 }
 
 
@@ -43,21 +43,21 @@ def _may_pass(error: BaseException) -> bool:
 
 
 class S3Store(Store):
-    def __init__(self, address: str, patience: float) -> None:
-        """`patience` is the seconds for which one request outlasts faults that may pass."""
+    def __init__(self, address: str, patience: float, role: str = "store") -> None:
+        """`patience` is the seconds for which one request outlasts faults that may pass. `role` is for messages."""
         parts = re.fullmatch(r"s3://([\w.-]+)(?:/(.*))?", address, re.IGNORECASE)
         if not parts:  # not quoted: it may hold a password
             raise InputError("An S3 address is s3://bucket/prefix. Keys and endpoints go in the AWS_ variables.")
         self.bucket = parts[1]
         self.prefix = "".join(f"{part}/" for part in (parts[2] or "").split("/") if part)
         self.address = f"s3://{self.bucket}/{self.prefix}".rstrip("/")
-        self.patience = patience
+        self.patience, self.role = patience, role
         # Retries are ours, because boto3's count attempts rather than time and miss a body that is cut short.
         config = Config(retries={"total_max_attempts": 1}, connect_timeout=5, read_timeout=30, max_pool_connections=16)
         try:
             self.client = boto3.Session(region_name=os.environ.get("AWS_REGION")).client("s3", config=config)
         except (faults.BotoCoreError, ValueError) as error:
-            raise StoreError(redact(f"Cannot use the store {self.address}: {error}")) from None
+            raise StoreError(redact(f"Cannot use the {role} {self.address}: {error}")) from None
 
     def _request(self, call: Callable[[], T]) -> T:
         retrying = tenacity.Retrying(
@@ -76,7 +76,7 @@ class S3Store(Store):
             elif isinstance(error, faults.NoCredentialsError):
                 cause += " Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             kind = StoreUnavailable if _may_pass(error) else StoreError
-            raise kind(redact(f"Cannot use the store {self.address}: {cause}").strip()) from None
+            raise kind(redact(f"Cannot use the {self.role} {self.address}: {cause}").strip()) from None
 
     def get(self, name: str) -> bytes | None:
         def call() -> bytes | None:
@@ -107,7 +107,7 @@ class S3Store(Store):
 
     def list(self, folder: str) -> dict[str, str]:
         found: dict[str, str] = {}
-        query = {"Bucket": self.bucket, "Prefix": f"{self.prefix}{folder}/"}
+        query = {"Bucket": self.bucket, "Prefix": f"{self.prefix}{folder}/" if folder else self.prefix}
         while True:
             page = self._request(lambda: self.client.list_objects_v2(**query))  # type: ignore[arg-type]
             for item in page.get("Contents", []):

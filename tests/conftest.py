@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support import SHARED, need
+from tests.support import LONG, SHARED, default_precision, make_study, need, weights_alone
 
 # Before anything imports Ultralytics or boto3.
 os.environ["ATTNSWEEP_CACHE"] = tempfile.mkdtemp(prefix="attnsweep-tests-")
@@ -37,6 +37,12 @@ def shared():
 @pytest.fixture(scope="session")
 def tiny_data(tmp_path_factory) -> Path:
     return demo.generate(tmp_path_factory.mktemp("tiny"), {"train": 18, "val": 8, "test": 8})
+
+
+@pytest.fixture(scope="session")
+def unbroken(tiny_data, tmp_path_factory):
+    study = make_study(tiny_data, default_precision(), **LONG)
+    return weights_alone(study, tmp_path_factory.mktemp("unbroken"), variant="ca")
 
 
 @pytest.fixture

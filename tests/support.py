@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 # Five steps an epoch on `tiny_data`, the last batch short, with an update pending across the closing of mosaic.
 TINY = {"model": "yolo11n.yaml", "imgsz": 64, "batch": 4, "nbs": 12, "epochs": 3, "close_mosaic": 1, "warmup_epochs": 1}
+LONG = {"epochs": 24, "close_mosaic": 12}  # 120 steps; mosaic closes at 60
 
 
 def need(present, reason):
@@ -75,6 +76,30 @@ def invoke(*arguments):
 
 def tiny_options(data, **settings):
     return ["--data", data, *(f"--set={key}={value}" for key, value in (TINY | settings).items())]
+
+
+def weights_alone(study, store, **axes):
+    """Of seed 0, trained in this process without Ray, in the form of `weights_of`."""
+    from search_spaces.candidates import BASELINE
+
+    candidates = [BASELINE, *candidates_for(study, **axes)]
+    _, records = train(study, candidates, store)
+    return {(each.name, "0"): record.weights_sha256 for each, record in zip(candidates, records, strict=True)}
+
+
+def upload(folder, address):
+    from results.ledger import open_store
+
+    bucket = open_store(address)
+    for path in filter(Path.is_file, folder.rglob("*")):
+        bucket.put(path.relative_to(folder).as_posix(), path.read_bytes())
+    return bucket
+
+
+def default_precision():
+    from trainables.node import native_bf16
+
+    return "bf16" if native_bf16() else "fp32"
 
 
 def rows_of(out):

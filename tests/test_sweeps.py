@@ -18,24 +18,13 @@ import scipy.stats
 
 from benchmarks.faults import Victim, alive, kill, wait_until, weights_of
 from benchmarks.proxy import FaultyProxy
-from search_spaces.candidates import BASELINE
-from tests.support import ROOT, attnsweep, candidates_for, invoke, make_study, rows_of, tiny_options, train
-
-LONG = {"epochs": 24, "close_mosaic": 12, "amp": "bf16"}  # 120 steps; mosaic closes at 60
+from tests.support import LONG, ROOT, attnsweep, invoke, rows_of, tiny_options
 
 
 @pytest.fixture
 def space(tmp_path):
     (tmp_path / "space.yaml").write_text("axes: {variant: [ca]}")
     return tmp_path / "space.yaml"
-
-
-@pytest.fixture(scope="module")
-def unbroken(tiny_data, tmp_path_factory):
-    """Trained in this process, without Ray."""
-    study = make_study(tiny_data, "bf16", **LONG)
-    _, records = train(study, [BASELINE, *candidates_for(study, variant="ca")], tmp_path_factory.mktemp("unbroken"))
-    return {(name, "0"): record.weights_sha256 for name, record in zip(("baseline", "ca"), records, strict=True)}
 
 
 @pytest.fixture
@@ -61,7 +50,7 @@ def test_the_demonstration_reaches_a_verdict_and_nothing_is_trained_twice(tmp_pa
     assert first.returncode == 0, first.stderr
     assert "This is a demonstration" in first.stdout
     assert re.search(r"Verdict: ca-r\d+ \(identity start\).* over 2 fresh seeds on the test split", first.stdout)
-    ours = r"Recipe:|Runs:|Ray dashboard:|Results are|(baseline|ca-r\d+), seed|(screening|confirmation): |$"
+    ours = r"Recipe:|Runs:|Ray dashboard:|Results are|The store has a copy|(baseline|ca-r\d+), seed|(screening|confirmation): |$"
     assert [line for line in first.stderr.splitlines() if not re.match(ours, line)] == []
 
     out = tmp_path / "sweeps/ca_reduction"
@@ -71,6 +60,9 @@ def test_the_demonstration_reaches_a_verdict_and_nothing_is_trained_twice(tmp_pa
     assert len(list(out.glob("tensorboard/*/*/seed-*"))) >= 12
     workers = set(re.findall(r"pid=(\d+)\) Training", (out / "ray.log").read_text()))
     assert 0 < len(workers) < (out / "ray.log").read_text().count("Training")  # they are reused
+
+    [copy] = (tmp_path / "sweeps/store/reports").iterdir()
+    assert all((copy / name).read_bytes() == (out / name).read_bytes() for name in ("report.html", "figures/cost.pdf"))
 
     again = json.loads(attnsweep("run", *options, "--json", cwd=tmp_path).stdout)
     assert (again["runs"]["trained"], again["runs"]["reused"], again["verdict"]) == (0, 12, summary["verdict"])

@@ -1,6 +1,8 @@
 """The loop that trains a cohort on one stream of batches, from the store's checkpoints to its records."""
 
 import importlib.metadata
+import logging
+import socket
 import time
 import traceback
 from collections.abc import Iterator
@@ -14,7 +16,7 @@ import torch
 from results.credentials import redact
 from results.ledger import Ledger, open_store
 from results.records import Epoch, Failure, RunRecord, Score
-from results.store import StoreError, StoreUnavailable
+from results.store import StoreError
 from results.sweep import Task
 from search_spaces.errors import InputError
 from trainables.attention.frequency import picked_pairs
@@ -24,8 +26,11 @@ from trainables.job import Cohort, Report, Study
 from trainables.keeper import Keeper
 from trainables.learner import Learner, build_network, device_label, to_device
 from trainables.network import is_attention
+from trainables.node import native_bf16
 from trainables.scoring import Scored, curve_epochs, score
 from trainables.snapshots import copies
+
+_LOG = logging.getLogger(__name__)
 
 
 def train_cohort(study: Study, cohort: Cohort, store: str, report: Report) -> None:
@@ -34,16 +39,15 @@ def train_cohort(study: Study, cohort: Cohort, store: str, report: Report) -> No
     torch.use_deterministic_algorithms(True, warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     cv2.setNumThreads(0)
+    if (study.setup.precision, cohort.device) == ("bf16", "cpu") and not native_bf16():
+        report.warning = f"{socket.gethostname()} has no native bfloat16. It keeps to that precision, but slowly."
     try:
-        ledger = Ledger(open_store(store))
-        ledger.check_access()
-        report.progress.update((task.run.network, 0.0) for task in cohort.tasks)
-        with Keeper(ledger, study.id, cohort, report) as keeper:
-            _Training(study, cohort, ledger, report, keeper).run()
-    except StoreUnavailable as error:
-        report.lost = str(error)
-    except (StoreError, InputError, OSError) as error:
-        report.fatal = redact(str(error).strip().splitlines()[-1])
+        with report.catching():
+            ledger = Ledger(open_store(store))
+            ledger.check_access()
+            report.progress.update((task.run.network, 0.0) for task in cohort.tasks)
+            with Keeper(ledger, study.id, cohort, report) as keeper:
+                _Training(study, cohort, ledger, report, keeper).run()
     except Exception as error:
         if not _is_out_of_memory(error):
             raise
@@ -87,8 +91,9 @@ class _Training:
         images = ImageCache(self.study.data.train, recipe.imgsz, 0.8, self.study.setup.threads + cohort.loaders)
         start = min(learner.position for learner in self.learners.values())
         batches = TrainingBatches(images, recipe, cohort.seed).stream(start, cohort.loaders, self.device.type == "cuda")
-        clock = time.monotonic()
+        clock = asked = time.monotonic()
         for step, raw in enumerate(batches, start):
+            waited = time.monotonic() - asked
             batch = to_device(raw, self.device, recipe)
             # A run that resumed from a later checkpoint joins when the stream gets there.
             active = {network: learner for network, learner in self.learners.items() if learner.position == step}
@@ -104,7 +109,11 @@ class _Training:
             last, clock = clock, time.monotonic()
             for learner in active.values():
                 learner.seconds += (clock - last) / len(active)
+            self.report.images += len(active) * len(batch["img"])
+            self.report.seconds += clock - last
+            self.report.data_seconds += waited
             self.keeper.tend(self.learners)
+            asked = time.monotonic()
 
     @contextmanager
     def _isolated(self, task: Task) -> Iterator[None]:
@@ -126,6 +135,7 @@ class _Training:
 
     def _close_epoch(self, task: Task, learner: Learner) -> None:
         loss = learner.close_epoch()
+        _LOG.info("%s, seed %d: epoch %d, loss %s", task.candidate.name, task.seed, len(learner.curve) + 1, loss)
         if loss is None:
             self._record(task, learner, None)
         elif len(learner.curve) + 1 not in self.scored_epochs:

@@ -1,10 +1,15 @@
 """What a worker is given and what it hands back. Plain data, so the driver needs no torch."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from results.credentials import redact
 from results.records import Epoch, Failure, Setup
+from results.store import StoreError, StoreUnavailable
 from results.sweep import Task
+from search_spaces.errors import InputError
 from search_spaces.hashing import digest
 from search_spaces.recipe import Recipe
 from trainables.data.dataset import Dataset
@@ -68,6 +73,20 @@ class Report:
     progress: dict[str, float] = field(default_factory=dict)  # from 0 to 1, by network, for those in training
     checkpointed: dict[str, int] = field(default_factory=dict)  # the last step saved, by network
     curves: dict[str, tuple[Epoch, ...]] = field(default_factory=dict)  # so far, by network
+    images: int = 0  # trained on so far, counted once for each run
+    seconds: float = 0.0  # that their steps took
+    data_seconds: float = 0.0  # of those, the wait for batches
+    warning: str | None = None
     failures: list[Failure] = field(default_factory=list)
     lost: str | None = None  # why the whole cohort stopped, if that may not happen again
     fatal: str | None = None  # why no cohort can go on
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Takes the faults of the store, the disk and the input."""
+        try:
+            yield
+        except StoreUnavailable as error:
+            self.lost = str(error)
+        except (StoreError, InputError, OSError) as error:
+            self.fatal = redact(str(error).strip().splitlines()[-1])

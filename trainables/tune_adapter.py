@@ -1,46 +1,68 @@
 """A cohort as a Tune trial. The only file here that knows Ray."""
 
 import copy
-from concurrent.futures import ThreadPoolExecutor, wait
+import logging
+import sys
+from functools import cached_property
 from typing import Any
 
 import ray
 from ray import tune
 
+from results.ledger import PATIENCE
 from trainables.job import Cohort, Report, Study
-
-REPORT_SECONDS = 1.0
+from trainables.node import Admission
 
 
 class CohortTrainable(tune.Trainable):
-    """Trains on a thread of its own, so that training never waits for the driver to take a report."""
+    """Trains beside the calls that Tune makes, so that training never waits for the driver to take a report."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
         return tune.PlacementGroupFactory([config.get("resources", {"CPU": 1})])
 
     def setup(self, config: dict[str, Any]) -> None:
-        self.study: Study = ray.get(config["study"])
-        self.store: str = config["store"]
-        self.thread = ThreadPoolExecutor(1)
+        log = logging.getLogger("trainables")
+        log.addHandler(logging.StreamHandler(sys.stdout))
+        log.setLevel(logging.INFO)
+        log.propagate = False
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.report = Report()
-        self.training = self.thread.submit(self._train, new_config["cohort"], self.report)
+        self.report, self.training = Report(), None
         return True
 
-    def _train(self, cohort: Cohort, report: Report) -> None:
-        from trainables.cohort import train_cohort  # here, so that the driver never imports torch for it
+    @cached_property
+    def study(self) -> Study:
+        study: Study = ray.get(self.config["study"])
+        admission: Admission | None = ray.get(self.config["admission"])
+        return admission.settle(study, PATIENCE) if admission else study
 
+    def work(self, cohort: Cohort, report: Report) -> None:
+        with report.catching():
+            study = self.study
+            from trainables.cohort import train_cohort  # here, so that the driver never imports torch for it
+
+            train_cohort(study, cohort, self.config["store"], report)
+
+    def run_cohort(self) -> None:
+        cohort = self.config["cohort"]
         print(f"Training {cohort.name}")
-        train_cohort(self.study, cohort, self.store, report)
-        for failure in report.failures:
-            print(failure.log)
+        self.work(cohort, self.report)
+        for text in filter(None, [*(each.log for each in self.report.failures), self.report.lost, self.report.fatal]):
+            print(text)
+
+    @ray.method(enable_task_events=False)  # a row a second would bury the trials in the dashboard
+    def train(self) -> Any:
+        return super().train()
 
     def step(self) -> dict[str, Any]:
-        done = bool(wait([self.training], REPORT_SECONDS).done)
-        if done:
-            self.training.result()
+        if self.training is None:
+            # An actor serves many trials and cannot be renamed, so each is a task that the dashboard lists by name.
+            # The group is the one that Ray gives every actor, with a thread of its own.
+            task = ray.get_runtime_context().current_actor.run_cohort
+            self.training = task.options(name=self.config["cohort"].name, concurrency_group="_ray_system").remote()
+        done, _ = ray.wait([self.training], timeout=self.config["report_seconds"])
+        ray.get(done)
         copies = {name: copy.copy(value) for name, value in vars(self.report).items()}
-        return {"report": Report(**copies), "done": done}
+        return {"report": Report(**copies), "done": bool(done)}

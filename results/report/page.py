@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from results import terminal
 from results.breakdown import Group
-from results.outputs import write_file
+from results.outputs import FIGURES, write_file
 from results.prose import methods
 from results.records import METRICS, Cost, RunId
 from results.report import figures, tables
@@ -22,7 +22,6 @@ from results.summary import Summary, leaders
 from results.sweep import Evidence, Plan, Sweep
 
 MOST_DRAWN = 30  # candidates in a figure; the table has them all
-FIGURES = ("differences", "axes", "curves", "frequencies", "search", "cost", "groups")
 
 
 class Section(NamedTuple):

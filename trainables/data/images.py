@@ -82,12 +82,17 @@ def fitted_shape(sample: Sample, imgsz: int) -> tuple[int, int]:
     return min(math.ceil(sample.height * ratio), imgsz), min(math.ceil(sample.width * ratio), imgsz)
 
 
-def load_fitted(sample: Sample, imgsz: int) -> Pixels:
+def read_unchanged(path: str, expected_sha256: str) -> bytes:
     try:
-        data = Path(sample.path).read_bytes()
+        data = Path(path).read_bytes()
     except FileNotFoundError:
         data = b""
-    if sha256(data) != sample.sha256:
-        raise InputError(f"{sample.path} changed while the sweep was running. Repeat the command.")
+    if sha256(data) != expected_sha256:
+        raise InputError(f"{path} changed while the sweep was running. Repeat the command.")
+    return data
+
+
+def load_fitted(sample: Sample, imgsz: int) -> Pixels:
+    data = read_unchanged(sample.path, sample.sha256)
     pixels = cv2.resize(_decode(data, sample.path), fitted_shape(sample, imgsz)[::-1], interpolation=cv2.INTER_LINEAR)
     return np.asarray(pixels, np.uint8)

@@ -18,7 +18,7 @@ from trainables.data.yolo_labels import read_labels
 MAX_LIST_BYTES = 256 * 2**20
 MAX_CLASSES = 100_000
 SPLITS = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
-_UNDECODABLE = {".heic", ".heif", ".dng", ".gif"}
+UNDECODABLE = {".heic", ".heif", ".dng", ".gif"}
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names")
 
 
@@ -233,7 +233,7 @@ def _walk(place: Path) -> Iterator[Path]:
         seen.add(Path(folder).resolve())  # a link back to a folder would list its images again
         folders[:] = sorted(name for name in folders if _visible(name) and Path(folder, name).resolve() not in seen)
         for image in (Path(folder, name) for name in sorted(filter(_visible, files))):
-            if image.suffix.lower() in _UNDECODABLE:
+            if image.suffix.lower() in UNDECODABLE:
                 raise InputError(f"{image} is in a format that cannot be read. Convert it to JPEG or PNG.")
             if image.suffix.lower() in SUFFIXES:
                 yield image

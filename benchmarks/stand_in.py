@@ -1,0 +1,61 @@
+"""The real driver and Tune adapter, with a sleep in place of training."""
+
+import io
+import os
+import random
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from benchmarks.simulation import LEVEL, SD
+from orchestrator.curves import Curves
+from orchestrator.dispatcher import Dispatcher
+from orchestrator.hardware import Layout
+from orchestrator.monitor import Monitor
+from orchestrator.planner import Planner
+from orchestrator.progress import Display, Patience
+from orchestrator.searcher import run_trials
+from orchestrator.watch import Watch
+from results.ledger import Ledger, open_store
+from results.records import Epoch, RunRecord
+from results.sweep import Sweep
+from results.terminal import plain_console
+from trainables.job import Cohort, Report
+from trainables.tune_adapter import CohortTrainable
+
+EPOCHS = 20
+
+
+class StandIn(CohortTrainable):
+    """Its study is the seconds that a run takes. Each record says when and where its trial worked."""
+
+    def work(self, cohort: Cohort, report: Report) -> None:
+        seconds: Any = self.study
+        ledger, began, tasks = Ledger(open_store(self.config["store"])), time.time(), cohort.tasks
+        length = seconds * len(tasks) * random.uniform(0.9, 1.1)
+        for epoch in range(1, EPOCHS + 1):
+            time.sleep(max(0, began + length * epoch / EPOCHS - time.time()))
+            report.progress = {task.run.network: epoch / EPOCHS for task in tasks}
+            report.curves = {task.run.network: (Epoch(loss=1),) * epoch for task in tasks}
+        about = {"began": began, "ended": time.time(), "node": ray.get_runtime_context().get_node_id()}
+        about |= {"gpus": os.environ.get("CUDA_VISIBLE_DEVICES"), "worker": os.getpid()}
+        for task in tasks:
+            score = random.gauss(LEVEL, SD)
+            record = RunRecord(**task.run._asdict(), map50_95=score, attempt=cohort.attempt, about=about)
+            ledger.add_run("study", record)
+
+
+def stand_in_sweep(sweep: Sweep, store: str, lay_out: Callable[[], Layout], seconds: float) -> list[dict[str, Any]]:
+    """On the connected cluster. Returns when and where each trial worked."""
+    dispatcher = Dispatcher(Planner(sweep), Ledger(open_store(store)))
+    with tempfile.TemporaryDirectory() as scratch, Display(plain_console(io.StringIO()), dispatcher) as display:
+        curves, monitor = Curves(Path(scratch, "curves")), Monitor(dispatcher, EPOCHS)
+        study: Any = seconds
+        run_trials(
+            study, None, Watch(dispatcher, display, curves, monitor, lay_out, Patience(5)), 60, Path(scratch), StandIn
+        )
+    return list({record.attempt: record.about for record in dispatcher.evidence.runs.values()}.values())
