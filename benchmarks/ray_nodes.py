@@ -82,6 +82,7 @@ class RayNodes:
             "RAY_AUTH_TOKEN": self.token,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_metrics_report_interval_ms": "2000",
+            "RAY_health_check_period_ms": "1000",
             "AWS_EC2_METADATA_DISABLED": "true",
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": str(ROOT),

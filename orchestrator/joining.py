@@ -12,6 +12,8 @@ from ray._private.services import find_node_ids
 from orchestrator.cluster import WORKER_VARIABLES
 from search_spaces.errors import InputError
 
+CONNECT_SECONDS = 10
+
 
 @contextmanager
 def joined_cluster(address: str, scratch: Path) -> Iterator[str]:
@@ -36,11 +38,14 @@ def _connect(address: str, scratch: Path, token: Path) -> str | None:
     if "RAY_AUTH_TOKEN_PATH" in os.environ:
         os.environ["RAY_AUTH_TOKEN_PATH"] = str(token)
     try:
+        if address != "auto":  # Ray would go on trying for minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
         with chdir(scratch):  # workers import from this folder, where a user's `results.py` would hide ours
             dashboard: str | None = ray.init(address=address, runtime_env={"env_vars": workers}).dashboard_url
     except ray.exceptions.AuthenticationError:
         raise InputError(f"The cluster needs its token, in RAY_AUTH_TOKEN or in {token}.") from None
-    except (ConnectionError, RuntimeError, ValueError) as error:
+    except (OSError, OverflowError, RuntimeError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise ConnectionError(f"Cannot join the Ray cluster at {address}: {cause}") from None
     return dashboard

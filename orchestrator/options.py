@@ -51,3 +51,5 @@ class Options:
                 "--address is auto or HOST:PORT, as for `ray start --address`. To go through a dashboard, use "
                 "`ray job submit --address http://HOST:8265 --working-dir . -- attnsweep run …`."
             )
+        if self.address and "://" not in self.store and "working_dir_files" in Path(self.store).absolute().parts:
+            raise InputError("Ray deletes a job's working folder at its end. Use --store s3://bucket/prefix.")

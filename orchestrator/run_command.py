@@ -43,7 +43,7 @@ def run_sweep(options: Options) -> int:
     log = out / "ray.log"
     venue = Venue(options, draft, log)
     if options.address:
-        os.environ.update(RAY_SWITCHES)
+        os.environ.update(RAY_SWITCHES, RAY_NUM_REDIS_GET_RETRIES="2")  # else a dead head takes 14 minutes to show
         from orchestrator.remote import RemoteVenue
 
         venue = RemoteVenue(options, draft, log, ledger, hasty)

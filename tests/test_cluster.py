@@ -15,6 +15,7 @@ import pytest
 import torch
 
 from benchmarks.faults import wait_until, weights_of
+from benchmarks.minio import free_port
 from benchmarks.ray_nodes import BIN, RayNodes
 from results.ledger import open_store
 from search_spaces.hashing import sha256
@@ -155,10 +156,12 @@ def test_a_store_that_the_nodes_lack_is_refused_before_training(cluster, laptop,
     assert [path.name for path in (laptop / "sweeps/store").rglob("*.json")] == ["format.json"]
 
 
-def test_a_wrong_token_and_a_wait_in_vain_are_explained(cluster, laptop, tiny_data):
+def test_a_wrong_token_or_address_and_a_wait_in_vain_are_explained(cluster, laptop, tiny_data):
     options = ["--space", "space.yaml", *tiny_options(tiny_data), "--store", "unused"]
     status, _, errors = finish(start(cluster, laptop, *options, env={"RAY_AUTH_TOKEN": "0" * 64}))
     assert (status, "The cluster needs its token" in errors) == (2, True), errors
+    status, _, errors = finish(start(cluster, laptop, *options, "--address", f"127.0.0.1:{free_port()}"))
+    assert (status, "Cannot join the Ray cluster at 127.0.0.1" in errors) == (1, True), errors
     status, _, errors = finish(start(cluster, laptop, *options, "--cpus-per-trial", 64, "--wait-minutes", 0.05))
     assert "Waiting for a node with 64 CPU, for up to 3 s" in errors
     assert (status, "No node had 64 CPU free within 3 s" in errors) == (1, True), errors
@@ -248,23 +251,32 @@ def test_an_autoscaler_grows_from_no_workers(tiny_data, tmp_path):
     """Ray's own autoscaler, with the provider that starts nodes on this machine."""
     head = "f" * 51 + "00000"
     kinds = {"ray.head.default": ({"CPU": 0}, 0), "worker": ({"CPU": 1, "object_store_memory": 2**27}, 2)}
+    provider = {
+        "type": "external",
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+    }
+    provider |= dict.fromkeys(("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"), True)
     config = {
         "cluster_name": "test",
         "max_workers": 2,
-        "provider": {"type": "fake_multinode", "use_node_id_as_ip": True, "launch_multiple": True}
-        | {"disable_node_updaters": True, "disable_launch_config_check": True, "head_node_id": head},
+        "idle_timeout_minutes": 5,
+        "provider": provider | {"launch_multiple": True, "head_node_id": head},
         "available_node_types": {
             name: {"resources": has, "node_config": {}, "max_workers": most} for name, (has, most) in kinds.items()
         },
         "head_node_type": "ray.head.default",
-        "auth": {},
     }
+    config |= {f"{kind}_commands": [] for kind in ("setup", "head_setup", "worker_setup", "initialization")}
+    config |= {"head_start_ray_commands": [], "worker_start_ray_commands": [], "file_mounts": {}, "auth": {}}
+    config |= {"cluster_synced_files": []}
     (tmp_path / "space.yaml").write_text("axes: {variant: [ca]}")
     env = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
     env |= {"RAY_CLOUD_INSTANCE_ID": head, "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head}
     with RayNodes(env, config) as cluster:
         status, _, errors = finish(
-            start(cluster, tmp_path, "--space", "space.yaml", *ONE_SEED, *tiny_options(tiny_data))
+            start(
+                cluster, tmp_path, "--space", "space.yaml", *ONE_SEED, *tiny_options(tiny_data), "--wait-minutes", 1.5
+            )
         )
         assert (status, "Waiting for a node" in errors) == (0, True), errors
         assert len({actor["node_id"] for actor in cluster.listed("actors")} - {None}) == 2

@@ -2,12 +2,13 @@ import pytest
 
 from benchmarks.simulation import make_sweep, ratios
 from orchestrator.dispatcher import MAX_FAILURES, MAX_LOSSES, Dispatcher
-from orchestrator.hardware import Layout, Machine, Request
+from orchestrator.hardware import Layout, Machine, Request, weakest
 from orchestrator.planner import Planner
 from results.ledger import Ledger, open_store
 from results.records import Failure, RunRecord, Setup
+from search_spaces.candidates import BASELINE
 from search_spaces.errors import InputError
-from tests.support import make_study
+from tests.support import make_study, train
 from trainables.job import Cohort, Report
 
 GB = 2**30
@@ -112,3 +113,34 @@ def test_a_gpus_precision_is_not_carried_to_a_cpu_silently(tiny_data):
 
 def test_a_larger_cohort_writes_no_more_checkpoints_a_minute():
     assert [Cohort((None,) * size, "a").checkpoint_interval for size in (1, 4, 5, 8)] == [60, 60, 75, 120]
+
+
+def test_trials_wait_for_nodes_that_are_not_there_yet(tmp_path):
+    dispatcher = dispatcher_for(tmp_path, 3, 5)
+    while dispatcher.launch(Layout(1, 1, 0, 0, 8, pending=4), 60):
+        pass
+    assert [len(flight.cohort.tasks) for flight in dispatcher.flights.values()] == [4] * 4
+
+
+def test_unlike_nodes_get_a_trial_and_a_precision_that_suit_them_all(tiny_data):
+    study = make_study(tiny_data)
+    new, old = Machine(32, 32 * GB, native_bf16=True), Machine(4, 64 * GB)
+    assert weakest([new, old]) == Machine(4, 4 * GB)
+    precisions = [
+        Request(weakest(nodes), study.recipe, study.model).setup(8).precision for nodes in ([new], [new, old])
+    ]
+    assert precisions == ["bf16", "fp32"]
+    gpus = [Machine(48, 192 * GB, 8, 40 * GB), Machine(8, 32 * GB, 1, 16 * GB)]
+    request = Request(weakest(gpus), study.recipe, study.model)
+    assert [request.layout(request.setup(8)).fits(each.cpus, each.gpus) for each in gpus] == [8, 1]
+
+
+def test_a_node_that_must_emulate_the_precision_keeps_it_and_says_so_once(tiny_data, tmp_path, monkeypatch):
+    monkeypatch.setattr("trainables.cohort.native_bf16", lambda: False)
+    report, [record] = train(make_study(tiny_data, "bf16", epochs=1, close_mosaic=0), [BASELINE], tmp_path / "store")
+    assert record.about["precision"] == "bf16"
+    dispatcher = dispatcher_for(tmp_path, 1, 1)
+    cohort = dispatcher.launch(Layout(1, 0, 0, 1, 8), 60)
+    for _ in range(2):
+        dispatcher.hear(cohort.attempt, report)
+    assert ["no native bfloat16" in line for line in dispatcher.news] == [True]
