@@ -52,6 +52,7 @@ def train_stock(candidate: Candidate, seed: int, data: Path, settings: dict[str,
 
 
 def sweep(space: str, seeds: int, data: str, settings: dict[str, Any], tuned: bool, result: str) -> None:
+    """Writes the baseline's scores to `result`."""
     from orchestrator import cluster
 
     go_offline()
@@ -74,7 +75,9 @@ def sweep(space: str, seeds: int, data: str, settings: dict[str, Any], tuned: bo
         grid = {"candidate": tune.grid_search(range(len(candidates))), "seed": tune.grid_search(range(seeds))}
         config = tune.RunConfig(storage_path=scratch, verbose=0)
         found = tune.Tuner(tune.with_resources(trial, resources), param_space=grid, run_config=config).fit()
-        Path(result).write_text(json.dumps([each.metrics["score"] for each in found]))
+        if found.errors:
+            raise found.errors[0]
+        Path(result).write_text(json.dumps([each.metrics["score"] for each in found if not each.config["candidate"]]))
         ray.shutdown()
 
 

@@ -32,7 +32,7 @@ def main() -> None:
     settings = {"model": "yolo11n.yaml"} | {key: yaml.safe_load(value) for key, value in pairs}
 
     print(f"{options.data.parent.name}, {options.space}, {options.seeds} seeds, {settings}")
-    print("| side | seconds | times attnsweep's | peak GB | mean mAP50-95 |\n|---|---|---|---|---|")
+    print("| side | seconds | times attnsweep's | peak GB | the baseline's mAP50-95 |\n|---|---|---|---|---|")
     ours = None
     for side in ("attnsweep", *options.peers):
         with tempfile.TemporaryDirectory() as name:
@@ -50,10 +50,12 @@ def main() -> None:
                 command = [*RUN, "--space", options.space, "--grid", "--seeds", options.seeds, "--data", data]
                 command += [f"--set={key}={value}" for key, value in settings.items()]
                 ours = cost = measure([*command, "--store", folder / "store", "--out", folder], folder / "log", env)
-                scores = [float(row["map50_95"]) for row in csv.DictReader((folder / "runs.csv").open())]
+                rows = csv.DictReader((folder / "runs.csv").open())
+                scores = [float(row["map50_95"]) for row in rows if row["candidate"] == "baseline"]
         assert ours
         figures = f"{cost.seconds:.0f} | {cost.seconds / ours.seconds:.2f} | {cost.gigabytes:.1f}"
-        print(f"| {side} | {figures} | {statistics.mean(scores):.3f} |", flush=True)
+        spread = f" ± {statistics.stdev(scores):.3f}" if len(scores) > 1 else ""
+        print(f"| {side} | {figures} | {statistics.mean(scores):.3f}{spread} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -50,7 +50,8 @@ def test_the_demonstration_reaches_a_verdict_and_nothing_is_trained_twice(tmp_pa
     assert first.returncode == 0, first.stderr
     assert "This is a demonstration" in first.stdout
     assert re.search(r"Verdict: ca-r\d+ \(identity start\).* over 2 fresh seeds on the test split", first.stdout)
-    ours = r"Recipe:|Runs:|Ray dashboard:|Results are|The store has a copy|(baseline|ca-r\d+), seed|(screening|confirmation): |$"
+    ours = r"Recipe:|Runs:|Ray dashboard:|Results are|The store has a copy|"
+    ours += r"(baseline|ca-r\d+), seed|(screening|confirmation): |$"
     assert [line for line in first.stderr.splitlines() if not re.match(ours, line)] == []
 
     out = tmp_path / "sweeps/ca_reduction"
