@@ -47,7 +47,14 @@ class Display:
         self.console, self.dispatcher = console, dispatcher
         text = TextColumn("{task.description}", markup=False)
         self._bar = Progress(
-            SpinnerColumn(), BarColumn(20), text, console=console, transient=True, disable=not console.is_terminal
+            SpinnerColumn(),
+            BarColumn(20),
+            text,
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+            redirect_stdout=False,  # what Ray prints belongs in its log
+            redirect_stderr=False,
         )
         self._task = self._bar.add_task("starting", total=None)
         self._plan: Plan | None = None

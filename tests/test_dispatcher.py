@@ -1,9 +1,14 @@
+import io
+import sys
+
 import pytest
+from rich.console import Console
 
 from benchmarks.simulation import make_sweep, ratios
 from orchestrator.dispatcher import MAX_FAILURES, MAX_LOSSES, Dispatcher
 from orchestrator.hardware import Layout, Machine, Request, weakest
 from orchestrator.planner import Planner
+from orchestrator.progress import Display
 from results.ledger import Ledger, open_store
 from results.records import Failure, RunRecord, Setup
 from search_spaces.candidates import BASELINE
@@ -144,3 +149,13 @@ def test_a_node_that_must_emulate_the_precision_keeps_it_and_says_so_once(tiny_d
     for _ in range(2):
         dispatcher.hear(cohort.attempt, report)
     assert ["no native bfloat16" in line for line in dispatcher.news] == [True]
+
+
+def test_a_terminal_shows_the_wait_and_none_of_what_ray_prints(tmp_path, capsys):
+    dispatcher, screen = dispatcher_for(tmp_path, 3, 5), io.StringIO()
+    dispatcher.launch(Layout(1, 0, 0, 0, 8, pending=1), 60)
+    with Display(Console(file=screen, force_terminal=True, force_interactive=True, width=120), dispatcher):
+        print("noise")
+        print("noise", file=sys.stderr)
+    assert ("waiting for a place" in screen.getvalue(), "noise" in screen.getvalue()) == (True, False)
+    assert tuple(capsys.readouterr()) == ("noise\n", "noise\n")

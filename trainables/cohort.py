@@ -135,7 +135,8 @@ class _Training:
 
     def _close_epoch(self, task: Task, learner: Learner) -> None:
         loss = learner.close_epoch()
-        _LOG.info("%s, seed %d: epoch %d, loss %s", task.candidate.name, task.seed, len(learner.curve) + 1, loss)
+        outcome = "diverged" if loss is None else f"loss {loss:.3f}"
+        _LOG.info("%s, seed %d: epoch %d, %s", task.candidate.name, task.seed, len(learner.curve) + 1, outcome)
         if loss is None:
             self._record(task, learner, None)
         elif len(learner.curve) + 1 not in self.scored_epochs:
