@@ -93,8 +93,8 @@ class Display:
             self.seconds_left = (plan.total - done) * (now - self._began) / self._worked
         running = sum(len(flight.report.progress) for flight in dispatcher.flights.values())
         line = f"{plan.stage}: {self._finished} of {plan.total} runs done, {running} training"
-        if waiting := sum(not flight.placed for flight in dispatcher.flights.values()):
-            line += f", {waiting} trials waiting for a place"
+        if waiting := sum(len(each.cohort.tasks) for each in dispatcher.flights.values() if not each.placed):
+            line += f", {waiting} waiting for a place"
         if self.seconds_left is not None:
             line += f", about {duration(self.seconds_left)} left"
         self._bar.update(self._task, description=line, completed=done, total=plan.total)

@@ -3,6 +3,7 @@
 import copy
 import logging
 import sys
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,10 @@ from ray import tune
 from results.ledger import PATIENCE
 from trainables.job import Cohort, Report, Study
 from trainables.node import Admission
+
+
+def _unlisted(method: Callable[..., Any]) -> Any:
+    return ray.method(enable_task_events=False)(lambda self, *args, **kwargs: method(self, *args, **kwargs))
 
 
 class CohortTrainable(tune.Trainable):
@@ -52,9 +57,10 @@ class CohortTrainable(tune.Trainable):
         for text in filter(None, [*(each.log for each in self.report.failures), self.report.lost, self.report.fatal]):
             print(text)
 
-    @ray.method(enable_task_events=False)  # a row a second would bury the trials in the dashboard
-    def train(self) -> Any:
-        return super().train()
+    # Tune's own calls would bury the trials in the dashboard.
+    train = _unlisted(tune.Trainable.train)
+    reset = _unlisted(tune.Trainable.reset)
+    get_auto_filled_metrics = _unlisted(tune.Trainable.get_auto_filled_metrics)
 
     def step(self) -> dict[str, Any]:
         if self.training is None:
