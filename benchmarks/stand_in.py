@@ -11,15 +11,10 @@ from typing import Any
 
 import ray
 
-from benchmarks.simulation import LEVEL, SD
-from orchestrator.curves import Curves
 from orchestrator.dispatcher import Dispatcher
 from orchestrator.hardware import Layout
-from orchestrator.monitor import Monitor
 from orchestrator.planner import Planner
 from orchestrator.progress import Display, Patience
-from orchestrator.searcher import run_trials
-from orchestrator.watch import Watch
 from results.ledger import Ledger, open_store
 from results.records import Epoch, RunRecord
 from results.sweep import Sweep
@@ -44,13 +39,19 @@ class StandIn(CohortTrainable):
         about = {"began": began, "ended": time.time(), "node": ray.get_runtime_context().get_node_id()}
         about |= {"gpus": os.environ.get("CUDA_VISIBLE_DEVICES"), "worker": os.getpid()}
         for task in tasks:
-            score = random.gauss(LEVEL, SD)
+            score = random.gauss(0.4, 0.01)
             record = RunRecord(**task.run._asdict(), map50_95=score, attempt=cohort.attempt, about=about)
             ledger.add_run("study", record)
 
 
 def stand_in_sweep(sweep: Sweep, store: str, lay_out: Callable[[], Layout], seconds: float) -> list[dict[str, Any]]:
     """On the connected cluster. Returns when and where each trial worked."""
+    # Here, because they bring in torch, and 64 workers with it would not fit into one machine's memory.
+    from orchestrator.curves import Curves
+    from orchestrator.monitor import Monitor
+    from orchestrator.searcher import run_trials
+    from orchestrator.watch import Watch
+
     dispatcher = Dispatcher(Planner(sweep), Ledger(open_store(store)))
     with tempfile.TemporaryDirectory() as scratch, Display(plain_console(io.StringIO()), dispatcher) as display:
         curves, monitor = Curves(Path(scratch, "curves")), Monitor(dispatcher, EPOCHS)
