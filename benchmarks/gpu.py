@@ -55,9 +55,10 @@ def cohort(
     import torch
 
     from trainables.cohort import train_cohort
+    from trainables.node import native_bf16
 
     recipe, device = Recipe.parse(settings, "recipe"), "cuda" if torch.cuda.is_available() else "cpu"
-    setup = Setup(precision="fp16" if device == "cuda" else "bf16", threads=1)
+    setup = Setup(precision="fp16" if device == "cuda" else "bf16" if native_bf16() else "fp32", threads=1)
     study = Study(recipe, find_model(recipe, print), read_dataset(data), setup)
     tasks = tuple(Task(each, seed) for each in peer.candidates_of("ca_axes", settings))
     if interrupt:

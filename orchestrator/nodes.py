@@ -19,7 +19,7 @@ from search_spaces.errors import InputError
 from trainables.job import Study
 from trainables.node import Admission
 
-SURVEY_SECONDS = (60, 3600)  # the least and the most that a node is given to answer
+SURVEY_SECONDS = 180  # for a node to answer
 COST_SECONDS = 300
 
 
@@ -34,12 +34,13 @@ class Node(NamedTuple):
 
 
 def alive() -> list[Node]:
-    return [
-        Node(node["NodeID"], node["NodeManagerHostname"], int(has.get("CPU", 0)), int(has.get("GPU", 0)), memory)
-        for node in ray.nodes()
-        if node["Alive"] and (has := node["Resources"]).get("CPU", 0) >= 1
-        for memory in [has.get("memory", math.inf)]
-    ]
+    """Those that have a CPU to give."""
+    found = []
+    for node in ray.nodes():
+        if node["Alive"] and (has := node["Resources"]).get("CPU", 0) >= 1:
+            cpus, gpus, memory = int(has["CPU"]), int(has.get("GPU", 0)), has.get("memory", math.inf)
+            found.append(Node(node["NodeID"], node["NodeManagerHostname"], cpus, gpus, memory))
+    return found
 
 
 @contextmanager
@@ -61,7 +62,7 @@ def _look(admission: Admission) -> Machine | Exception:
     return this_machine()
 
 
-def survey(wanted: Layout, admission: Admission, seconds: float) -> list[Machine]:
+def survey(wanted: Layout, admission: Admission) -> list[Machine]:
     """The nodes that can hold such a trial. Raises if one has other code, or does not reach the store."""
     look, ticket = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_look), ray.put(admission)
     answers = {
@@ -71,8 +72,7 @@ def survey(wanted: Layout, admission: Admission, seconds: float) -> list[Machine
         for node in alive()
         if wanted.fits(node.cpus, node.gpus)
     }
-    least, most = SURVEY_SECONDS
-    ready, _ = ray.wait(list(answers), num_returns=len(answers), timeout=min(max(seconds, least), most))
+    ready, _ = ray.wait(list(answers), num_returns=len(answers), timeout=SURVEY_SECONDS)
     machines = []
     for answer in ready:
         node = answers[answer]

@@ -49,7 +49,7 @@ class RemoteVenue(Venue):
         self._welcome(console, self.enter_context(joined_cluster(str(self.options.address), self.scratch)))
         patience, printed = Patience(self.options.wait_minutes), -math.inf
         with nodes.demand(self._wanted(), min(self.draft.opening, self.options.max_trials or LEAST_PENDING)):
-            while not (machines := nodes.survey(wanted := self._wanted(), admission, patience.left)):
+            while not (machines := nodes.survey(wanted := self._wanted(), admission)):
                 patience.check(wanted)
                 if time.monotonic() - printed >= PLAIN_LINE_SECONDS:
                     printed = time.monotonic()

@@ -91,8 +91,9 @@ def publish(
     as_json: bool,
     trained: Set[RunId] = frozenset(),
     measure: Callable[[Summary], None] = lambda _: None,
+    keep: bool = False,
 ) -> Summary:
-    """`measure` may add costs to the store once the leaders are known."""
+    """`measure` may add costs to the store once the leaders are known. With `keep`, the store gets a copy."""
     ledger, planner, plan, evidence, failures = state
     sweep, load = planner.sweep, _loader(ledger)
     summary = summary_of(state, trained, load)
@@ -104,7 +105,10 @@ def publish(
     write_report(out, sweep, plan, evidence, summary, _groups(state, summary.verdict, load), ledger.costs(sweep.study))
     if planner.search and planner.search.proposer:
         planner.search.proposer.write(plan.proposals, sweep.name, out / "optuna.db")
+    messages = terminal.plain_console(sys.stderr)
+    terminal.say(messages, f"\nResults are in {out}: open report.html")
+    if keep:
+        terminal.say(messages, f"The store has a copy in {ledger.save_report(sweep, outputs.read_report(out))}")
     if as_json:
         terminal.print_json(summary)
-    terminal.say(terminal.plain_console(sys.stderr), f"\nResults are in {out}: open report.html")
     return summary

@@ -71,8 +71,7 @@ def run_sweep(options: Options) -> int:
                 dispatcher.tidy()
                 measure(summary_of(_standing(dispatcher, ledger), dispatcher.trained))
 
-    summary = publish(_standing(dispatcher, ledger), out, options.json, dispatcher.trained, measure)
-    say(messages, f"The store has a copy in {ledger.save_report(draft.sweep, outputs.read_report(out))}")
+    summary = publish(_standing(dispatcher, ledger), out, options.json, dispatcher.trained, measure, keep=True)
     finished = dispatcher.plan.stage == "finished"
     if not finished:
         say(messages, "Stopped at --max-hours. Repeat the command to go on from here.")

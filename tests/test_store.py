@@ -134,6 +134,19 @@ def test_a_version_1_store_opens_whole(tmp_path):
     assert "Wrote and checked" in invoke("export", tmp_path, "--candidate", "se").stdout
 
 
+def test_an_output_folder_is_made_from_the_store_alone(tmp_path):
+    store, out = shutil.copytree(ROOT / "tests/fixtures/store_v1/store", tmp_path / "store"), tmp_path / "out"
+    ledger = Ledger(open_store(str(store)))
+    [first] = ledger.sweeps()
+    rules = first.rules.model_copy(update={"min_gain": 9})
+    ledger.save_sweep(later := first.model_copy(update={"name": "later", "rules": rules, "started": first.started + 1}))
+    for choice, sweep in (([], later), (["--sweep", first.name], first), (["--sweep", later.id[:8]], later)):
+        assert invoke("report", out, "--store", store, *choice).exit_code == 0
+        assert json.loads((out / "sweep.json").read_text())["sweep"] == sweep.id
+    result = invoke("report", out, "--store", store, "--sweep", "latter")
+    assert (result.exit_code, "Did you mean 'later'?" in result.output) == (2, True)
+
+
 def test_503s_and_replies_cut_short_are_retried(s3, proxy):
     store = open_store(s3)
     for action in (lambda: store.put("a/b", b"x" * 2**20), lambda: store.put_new("a/c", b"x"), lambda: store.list("a")):
