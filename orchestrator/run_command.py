@@ -47,6 +47,8 @@ def run_sweep(options: Options) -> int:
         from orchestrator.remote import RemoteVenue
 
         venue = RemoteVenue(options, draft, log, ledger, hasty)
+    elif options.cpus_per_trial is not None or options.gpus_per_trial is not None:
+        venue.layout(draft.study.setup)  # refuses what this machine cannot give, before anything is written
     if options.dry_run:
         draft = draft if options.address else _settle(draft, venue, hasty)
         _show_plan(draft, Dispatcher(draft.planner, ledger, write=False), venue, console)
@@ -90,11 +92,8 @@ def _writing_to(out: Path) -> Iterator[None]:
 
 def _settle(draft: Draft, venue: Venue, ledger: Ledger) -> Draft:
     """Decide what depends on the hardware, unless the store has."""
-    options = venue.options
     setup = draft.study.setup if draft.stored else venue.setup()
-    if not options.address and (options.cpus_per_trial is not None or options.gpus_per_trial is not None):
-        venue.layout(setup)
-    if not options.dry_run:
+    if not venue.options.dry_run:
         setup = ledger.fix_setup(draft.key, setup)
     draft = draft.settled(setup)
     if draft.sweep.rules.max_hours:  # hours become runs as they first did, on any machine
@@ -119,7 +118,8 @@ def _measure_costs(study: Study, dispatcher: Dispatcher, venue: Venue, summary: 
     ledger = dispatcher.ledger
     names, known = {each.name for each in leaders(summary, MOST_MEASURED) if each.n}, ledger.costs(study.id)
     missing = [each for net, each in dispatcher.plan.candidates.items() if each.name in names and net not in known]
-    if missing and not ledger.running(study.id):
+    # A lost machine's heartbeats outlive it for a while, but their runs are finished by now.
+    if missing and not ledger.running(study.id).keys() - dispatcher.evidence.runs.keys():
         for cost in venue.measure_costs(study, missing):
             ledger.add_cost(study.id, cost)
 

@@ -114,7 +114,7 @@ def test_the_manifests_job_outlives_a_node_and_then_the_head(tiny_data, unbroken
         wait_until(lambda: status() not in ("PENDING", "RUNNING"), 400)
         log = job(cluster, "logs", "sweep")
         assert status() == "SUCCEEDED", log
-        assert "measure latency" in {task["name"] for task in cluster.listed("tasks")}
+        wait_until(lambda: "measure latency" in {task["name"] for task in cluster.listed("tasks")}, 30)
 
     report = open_store(re.search(r"The store has a copy in (\S+)", log)[1])
     assert b"Extra GFLOPs" in report.get("report.html")

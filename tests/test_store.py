@@ -138,7 +138,7 @@ def test_an_output_folder_is_made_from_the_store_alone(tmp_path):
     store, out = shutil.copytree(ROOT / "tests/fixtures/store_v1/store", tmp_path / "store"), tmp_path / "out"
     ledger = Ledger(open_store(str(store)))
     [first] = ledger.sweeps()
-    rules = first.rules.model_copy(update={"min_gain": 9})
+    rules = first.rules.model_copy(update={"min_gain": 9.0})
     ledger.save_sweep(later := first.model_copy(update={"name": "later", "rules": rules, "started": first.started + 1}))
     for choice, sweep in (([], later), (["--sweep", first.name], first), (["--sweep", later.id[:8]], later)):
         assert invoke("report", out, "--store", store, *choice).exit_code == 0
