@@ -103,7 +103,7 @@ def test_the_manifests_job_outlives_a_node_and_then_the_head(tiny_data, unbroken
         before = attempts()
         first.kill()
         wait_until(lambda: attempts() - before)  # the other node has taken its run over
-        assert "will be tried again" in job(cluster, "logs", "sweep")
+        assert b"will be tried again" in cluster.fetch("api/jobs/sweep/logs")
         cluster.head.kill()
     assert len(store.list("runs")) < 2
 
