@@ -11,7 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.hardware import Layout, Machine, this_machine
 from results.credentials import redact
-from results.ledger import FIRST_PATIENCE, PATIENCE
+from results.ledger import FIRST_PATIENCE
 from results.records import Cost
 from results.store import StoreError
 from search_spaces.candidates import Candidate
@@ -93,7 +93,7 @@ def survey(wanted: Layout, admission: Admission) -> list[Machine]:
 
 
 def _costs(admission: Admission, study: Study, candidates: Sequence[Candidate], device: str) -> list[Cost]:
-    study = admission.settle(study, PATIENCE)
+    study = admission.settle(study)
     from trainables.costs import measure_costs
 
     return list(measure_costs(study, candidates, device))

@@ -1,4 +1,4 @@
-"""From options to a checked sweep. Every check of the user's input happens here, before any training."""
+"""From options to a checked sweep. The space, recipe, data and model are checked here, before any training."""
 
 import importlib.metadata
 from collections.abc import Callable

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from results.credentials import AWS_SECRETS
-from results.ledger import Ledger, open_store
+from results.ledger import PATIENCE, Ledger, open_store
 from results.store import StoreError
 from search_spaces.errors import InputError
 from search_spaces.hashing import digest, sha256
@@ -76,6 +76,6 @@ class Admission:
             raise type(error)(f"{node} cannot train. {error}") from None
         return ledger
 
-    def settle(self, study: Study, patience: float) -> Study:
+    def settle(self, study: Study) -> Study:
         """On a node: the study, with its files at hand."""
-        return fetch_inputs(study, self.enter(patience))
+        return fetch_inputs(study, self.enter(PATIENCE))

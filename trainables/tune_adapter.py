@@ -10,7 +10,6 @@ from typing import Any
 import ray
 from ray import tune
 
-from results.ledger import PATIENCE
 from trainables.job import Cohort, Report, Study
 from trainables.node import Admission
 
@@ -41,7 +40,7 @@ class CohortTrainable(tune.Trainable):
     def study(self) -> Study:
         study: Study = ray.get(self.config["study"])
         admission: Admission | None = ray.get(self.config["admission"])
-        return admission.settle(study, PATIENCE) if admission else study
+        return admission.settle(study) if admission else study
 
     def work(self, cohort: Cohort, report: Report) -> None:
         with report.catching():
