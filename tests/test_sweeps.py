@@ -141,7 +141,7 @@ def test_two_sweeps_share_a_store_at_once(start, unbroken, tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_running_sweep_is_private_and_stops_cleanly(start, s3, minio_server, stop):
     victim = start(s3, epochs=1000)
-    wait_until(victim.checkpoints)
+    wait_until(lambda: victim.checkpoints() and any(victim.out.glob("tensorboard/*/*/*/events.*")))
     status = json.loads(invoke("status", victim.out, "--json").stdout)
     assert status["counts"]["running"] >= 1
     family, listening = victim.family(), set()
@@ -172,8 +172,7 @@ def test_a_running_sweep_is_private_and_stops_cleanly(start, s3, minio_server, s
     assert "Traceback" not in victim.log
     assert victim.checkpoints()
     assert json.loads(invoke("status", victim.out, "--json").stdout)["counts"]["running"] == 0
-    shown += "".join(path.read_text() for path in victim.out.iterdir())
-    shown += "".join(victim.store.get(name).decode() for name in victim.store.list("sweeps"))
-    assert not [
-        name for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY") if minio_server.environment[name] in shown
-    ]
+    written = [path.read_bytes() for path in victim.out.rglob("*") if path.is_file()]
+    written += [shown.encode(), *map(victim.store.get, victim.store.list("sweeps"))]
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        assert minio_server.environment[name].encode() not in b"".join(written), name
