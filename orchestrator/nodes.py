@@ -16,6 +16,7 @@ from results.records import Cost
 from results.store import StoreError
 from search_spaces.candidates import Candidate
 from search_spaces.errors import InputError
+from trainables.data.dataset import Dataset, Split
 from trainables.job import Study
 from trainables.node import Admission
 
@@ -102,7 +103,8 @@ def _costs(admission: Admission, study: Study, candidates: Sequence[Candidate], 
 def measure_costs(admission: Admission, study: Study, candidates: Sequence[Candidate], layout: Layout) -> list[Cost]:
     """With a whole GPU, if trials had any. Empty if no node obliges."""
     task = ray.remote(num_cpus=layout.cpus, num_gpus=math.ceil(layout.gpus), max_calls=1)(_costs)
-    answer = task.options(name="measure latency").remote(ray.put(admission), study, candidates, layout.device)
+    bare = replace(study, data=Dataset(study.data.names, Split(()), Split(()), Split(())))  # no image is fetched
+    answer = task.options(name="measure latency").remote(ray.put(admission), bare, candidates, layout.device)
     with suppress(ray.exceptions.RayError):
         return list(ray.get(answer, timeout=COST_SECONDS))
     ray.cancel(answer, force=True)

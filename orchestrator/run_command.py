@@ -74,12 +74,11 @@ def run_sweep(options: Options) -> int:
                 measure(summary_of(_standing(dispatcher, ledger), dispatcher.trained))
 
     summary = publish(_standing(dispatcher, ledger), out, options.json, dispatcher.trained, measure, keep=True)
-    finished = dispatcher.plan.stage == "finished"
-    if not finished:
+    if dispatcher.plan.stage != "finished":  # as asked, so no failure: a scheduler that retried would spend more
         say(messages, "Stopped at --max-hours. Repeat the command to go on from here.")
-    elif summary.failures:
+    if summary.failures:
         say(messages, f"Repeat the command to try the failed runs again. The workers' output is in {log}")
-    return int(not finished or bool(summary.failures))
+    return int(bool(summary.failures))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Kustomize, a Kubernetes API server and Prometheus, all real and on loopback."""
 
 import json
+import re
 import secrets
 import shutil
 import subprocess
@@ -21,12 +22,14 @@ def need_programs(*names):
 
 
 def manifests(name, folder, **settings):
-    """What a kustomization under k8s/ builds, with `settings` in place of those in settings.env."""
+    """What a kustomization under k8s/ builds, with `settings` in place of those in settings.yaml, as typed."""
     need_programs("kubectl")
     copy = shutil.copytree(ROOT / "k8s", folder / "k8s", dirs_exist_ok=True)
-    file = copy / "base/settings.env"
-    values = dict(line.split("=", 1) for line in file.read_text().splitlines() if not line.startswith("#"))
-    file.write_text("".join(f"{key}={value}\n" for key, value in (values | settings).items()))
+    file = copy / "base/settings.yaml"
+    typed = file.read_text()
+    for key, value in settings.items():
+        typed = typed.replace(re.search(f"{key}: .*", typed)[0], f"{key}: {value}")
+    file.write_text(typed)
     built = subprocess.run(["kubectl", "kustomize", copy / name], capture_output=True, text=True)
     assert built.returncode == 0, built.stderr
     return list(yaml.safe_load_all(built.stdout))

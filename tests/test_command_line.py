@@ -121,6 +121,18 @@ def test_an_ascii_terminal_gets_its_output(tmp_path, monkeypatch):
     assert attnsweep("spaces", tmp_path / "space.yaml").stdout == "description: Gr??e"
 
 
+@pytest.mark.parametrize("file", ["results.py", "trainables/__init__.py", "search_spaces.py", "results/plot.py"])
+def test_a_users_file_on_the_import_path_never_runs_in_place_of_ours(tmp_path, file):
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text("print('the script of a user')")
+    command = [sys.executable, "-c", "from orchestrator.cli import main; main()", "spaces"]
+    result = subprocess.run(command, env={"PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
+    if file == "results/plot.py":  # a plain folder hides nothing
+        assert (result.returncode, "ca_reduction" in result.stdout) == (0, True)
+    else:
+        assert (result.returncode, result.stdout, f"{tmp_path / file} hides" in result.stderr) == (2, "", True)
+
+
 def test_text_stays_text_in_csv():
     assert to_csv(["name", "gain"], [["=1+1", -0.5], ['a,"b', None]]) == b'name,gain\n\'=1+1,-0.5\n"a,""b",\n'
 

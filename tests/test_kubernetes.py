@@ -80,7 +80,12 @@ def test_the_server_would_refuse_a_misspelt_field_or_a_root_pod(kubectl, tmp_pat
 @pytest.mark.parametrize("name", KUSTOMIZATIONS)
 def test_each_setting_is_made_in_one_place(name, tmp_path):
     arguments = "--space /files/mine.yaml --data 's3://data/a b/c' --set lr0=0.1 --out elsewhere"
-    documents = manifests(name, tmp_path, IMAGE="mine/sweep:7", BUCKET="pail", ARGUMENTS=arguments)
+    typed = {
+        "IMAGE": '"mine/sweep:7"  ',
+        "BUCKET": "pail  # ours",
+        "ARGUMENTS": arguments.replace(" --set", "\n    --set"),
+    }
+    documents = manifests(name, tmp_path, **typed)
     job, cluster = only(documents, "RayJob")["spec"], only(documents, "RayCluster")["spec"]
     assert job["entrypoint"] == f"attnsweep run --store s3://pail/store --out out {arguments}"
     assert job["rayClusterSpec"] == cluster

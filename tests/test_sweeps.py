@@ -104,6 +104,15 @@ def test_a_frequency_search_trains_its_proposals(tiny_data, tmp_path):
     assert (tmp_path / "sweeps/fca/optuna.db").exists()
 
 
+def test_running_out_of_hours_is_no_failure_and_gives_no_verdict(tiny_data, space, tmp_path):
+    options = ["--space", space, *tiny_options(tiny_data, epochs=10_000), "--max-hours", 0.005, "--json"]
+    result = attnsweep("run", *options, cwd=tmp_path)
+    assert (result.returncode, "Stopped at --max-hours" in result.stderr) == (0, True), result.stderr
+    assert json.loads(result.stdout)["verdict"]["outcome"] is None
+    refusal = invoke("export", tmp_path / "sweeps/space")
+    assert refusal.exit_code == 2, refusal.output
+
+
 def test_kills_of_every_kind_end_in_the_unbroken_weights(start, unbroken, s3, minio_server, tmp_path):
     with FaultyProxy(minio_server.port) as proxy:
         env = {"AWS_ENDPOINT_URL": proxy.url, "ATTNSWEEP_CACHE": str(tmp_path / "local/cache")}

@@ -3,13 +3,10 @@ kind: Kustomization
 namespace: attnsweep
 resources:
   - namespace.yaml
+  - settings.yaml
   - accounts.yaml
   - network.yaml
   - raycluster.yaml
   - rayjob.yaml
-configMapGenerator:
-  - name: attnsweep-settings
-    envs: [settings.env]
-    options: {disableNameSuffixHash: true}
 transformers:
   - fill

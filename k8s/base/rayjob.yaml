@@ -1,4 +1,4 @@
-# One sweep on a cluster of its own. The capitals and the cluster are filled in from settings.env and raycluster.yaml.
+# One sweep on a cluster of its own. The capitals and the cluster are filled in from settings.yaml and raycluster.yaml.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
