@@ -2,6 +2,7 @@
 
 import os
 import site
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,10 @@ from trainables.environment import ALLOCATOR, cache_folder
 
 WORKER_VARIABLES = ALLOCATOR | {"RAY_ENABLE_RECORD_ACTOR_TASK_LOGGING": "1"}  # so that each trial has a log of its own
 OBJECT_STORE_BYTES = 2**29  # it carries labels and reports, never images
+CUT_SHORT = (
+    "Error: The sweep was killed, or lost its Ray cluster: see the end of {}. "
+    "Finished runs and checkpoints are kept: repeat the command to go on."
+)
 # Ray and Tune read these when they are imported.
 RAY_SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -64,6 +69,17 @@ def environment(changes: Mapping[str, str | None]) -> Iterator[None]:
 
 
 @contextmanager
+def _last_words(text: str, terminal: IO[str]) -> Iterator[None]:
+    """Printed by another process if this one dies in the block. Ray aborts a driver whose head or raylet is gone."""
+    command = [sys.executable, "-I", "-S", "-c", "import sys; sys.stdin.read(); print(sys.argv[1])", text]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=terminal, start_new_session=True) as witness:
+        try:
+            yield
+        finally:
+            witness.kill()
+
+
+@contextmanager
 def diverted(log: Path) -> Iterator[IO[str]]:
     """Send all that this process and its children print to `log`. Yields the real standard error."""
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +90,8 @@ def diverted(log: Path) -> Iterator[IO[str]]:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
         try:
-            yield real
+            with _last_words(CUT_SHORT.format(log), real):
+                yield real
         finally:
             with suppress(OSError):  # the log's disk may be full
                 sys.stdout.flush()

@@ -133,6 +133,7 @@ def test_kills_of_every_kind_end_in_the_unbroken_weights(start, unbroken, s3, mi
         victim.start()
         reach(70)
         victim.kill_driver()
+        assert "Error: The sweep was killed, or lost its Ray cluster" in victim.log
         victim.start()
         rows = victim.finish()
     assert weights_of(rows) == unbroken
@@ -178,7 +179,7 @@ def test_a_running_sweep_is_private_and_stops_cleanly(start, s3, minio_server, s
     assert victim.driver.wait(60) == 130
     assert not alive(family)
     assert "repeat the command" in victim.log
-    assert "Traceback" not in victim.log
+    assert not re.search("Traceback|Error", victim.log)
     assert victim.checkpoints()
     assert json.loads(invoke("status", victim.out, "--json").stdout)["counts"]["running"] == 0
     written = [path.read_bytes() for path in victim.out.rglob("*") if path.is_file()]
