@@ -21,6 +21,7 @@ import psutil
 from benchmarks.measure import RUN
 from benchmarks.minio import running_minio
 from benchmarks.proxy import FaultyProxy
+from orchestrator.cluster import is_running
 from results.ledger import open_store
 from trainables.data import demo
 
@@ -36,11 +37,7 @@ def wait_until(condition: Callable[[], object], seconds: float = 180) -> None:
 
 
 def alive(processes: Sequence[psutil.Process]) -> list[psutil.Process]:
-    found = []
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            found += [process] * (process.status() != psutil.STATUS_ZOMBIE)
-    return found
+    return list(filter(is_running, processes))
 
 
 class Victim:

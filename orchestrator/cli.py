@@ -1,5 +1,7 @@
 """The command line. Each verb imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -196,5 +198,6 @@ def main(verb: str | None = None) -> None:
     """With a `verb`, that command alone is the program."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show must not cost the result
+    atexit.register(gc.freeze)  # else Python spends over a second on collecting torch's and Ray's objects as it exits
     group = typer.main.get_group(app)
     (group.commands[verb] if verb else group)()

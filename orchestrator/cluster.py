@@ -5,6 +5,7 @@ import site
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
@@ -47,6 +48,8 @@ def local_environment() -> Mapping[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on every system
         "RAY_AUTH_MODE": "token",
+        "RAY_enable_worker_prestart": "0",  # such workers lack our variables, so no trial could use them
+        "RAY_prestart_worker_first_driver": "0",
     }
 
 
@@ -134,7 +137,16 @@ def local_cluster(layout: Layout, scratch: Path) -> Iterator[str]:
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        psutil.wait_procs(processes, timeout=2)
+        deadline = time.monotonic() + 2
+        while any(map(is_running, processes)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+
+def is_running(process: psutil.Process) -> bool:
+    """An orphan that has ended stays listed until init collects it, which in a container may be never."""
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def _absolute_aws_paths() -> dict[str, str | None]:
