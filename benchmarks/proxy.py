@@ -1,5 +1,6 @@
 """A relay in front of a loopback server that can refuse, cut and stall its traffic."""
 
+import math
 import socket
 import socketserver
 import threading
@@ -17,10 +18,21 @@ class FaultyProxy(socketserver.ThreadingTCPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.refusals = 0  # requests still to be answered with 503
         self.truncations = 0  # large replies still to be cut short
+        self.records = math.inf  # runs that may still finish: the records of any others are answered with 503
         self.cut = False
         self.stall_next_checkpoint = False
         self.stalled = threading.Event()  # set once an upload hangs, part of the way through
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def refuses(self, request: bytes) -> bool:
+        if self.refusals > 0:
+            self.refusals -= 1
+            return True
+        if request.startswith(b"PUT ") and b"/runs/" in request:
+            if self.records < 1:
+                return True
+            self.records -= 1
+        return False
 
     def __exit__(self, *_: object) -> None:
         self.shutdown()
@@ -37,8 +49,7 @@ class _Relay(socketserver.BaseRequestHandler):
             allowance = None
             while (data := self.request.recv(2**16)) and not proxy.cut:
                 line = data[:500].partition(b"\r\n")[0]
-                if line.endswith(b" HTTP/1.1") and proxy.refusals > 0:
-                    proxy.refusals -= 1
+                if line.endswith(b" HTTP/1.1") and proxy.refuses(line):
                     head = f"HTTP/1.1 503 Slow Down\r\nContent-Length: {len(_BUSY)}\r\nConnection: close\r\n\r\n"
                     self.request.sendall(head.encode() + _BUSY)
                     break

@@ -18,6 +18,8 @@ from results.credentials import redact
 from trainables.environment import ALLOCATOR, cache_folder
 
 WORKER_VARIABLES = ALLOCATOR | {"RAY_ENABLE_RECORD_ACTOR_TASK_LOGGING": "1"}  # so that each trial has a log of its own
+# Workers that Ray starts ahead of time lack those variables, so no trial could use them.
+_NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 OBJECT_STORE_BYTES = 2**29  # it carries labels and reports, never images
 CUT_SHORT = (
     "Error: The sweep was killed, or lost its Ray cluster: see the end of {}. "
@@ -48,8 +50,6 @@ def local_environment() -> Mapping[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on every system
         "RAY_AUTH_MODE": "token",
-        "RAY_enable_worker_prestart": "0",  # such workers lack our variables, so no trial could use them
-        "RAY_prestart_worker_first_driver": "0",
     }
 
 
@@ -118,7 +118,7 @@ def local_cluster(layout: Layout, scratch: Path) -> Iterator[str]:
     try:
         # Workers import from the folder that Ray starts in, where a user's `results.py` would hide ours.
         private = {"HOME": variables["HOME"], "RAY_AUTH_TOKEN": None, "RAY_AUTH_TOKEN_PATH": None}
-        with environment(private | _absolute_aws_paths()), chdir(scratch):
+        with environment(private | _NO_SPARE_WORKERS | _absolute_aws_paths()), chdir(scratch):
             context = ray.init(
                 address="local",
                 num_cpus=layout.cpus * layout.slots,

@@ -16,6 +16,7 @@ for name in [name for name in os.environ if name.startswith("AWS_")]:
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_SHARED_CREDENTIALS_FILE=os.devnull, AWS_CONFIG_FILE=os.devnull)
 
 from benchmarks.minio import running_minio
+from benchmarks.proxy import FaultyProxy
 from trainables.data import demo
 from trainables.environment import ultralytics_switches
 
@@ -64,3 +65,10 @@ def s3(minio_server, monkeypatch):
     for name, value in minio_server.environment.items():
         monkeypatch.setenv(name, value)
     return f"s3://{minio_server.bucket}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def proxy(s3, minio_server, monkeypatch):
+    with FaultyProxy(minio_server.port) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        yield proxy

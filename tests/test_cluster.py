@@ -1,6 +1,7 @@
 """Sweeps on real Ray clusters whose head has no CPUs, and whose nodes have their own folders."""
 
 import json
+import math
 import os
 import re
 import shlex
@@ -78,7 +79,7 @@ def job(cluster, *arguments):
     return result.stdout
 
 
-def test_the_manifests_job_outlives_a_node_and_then_the_head(tiny_data, unbroken, s3, minio_server, tmp_path):
+def test_the_manifests_job_outlives_a_node_and_then_the_head(tiny_data, unbroken, s3, minio_server, proxy, tmp_path):
     upload(tiny_data.parent, f"{s3}/data")
     (space := tmp_path / "space.yaml").write_text("axes: {variant: [ca]}")
     arguments = ["--space", space, *ONE_SEED, *tiny_options(f"{s3}/data", **LONG), "--checkpoint-seconds", 0.3]
@@ -88,24 +89,27 @@ def test_the_manifests_job_outlives_a_node_and_then_the_head(tiny_data, unbroken
     submit = ["submit", "--no-wait", "--submission-id=sweep", "--"]
     submit += shlex.split(only(documents, "RayJob")["spec"]["entrypoint"])
     store, env = open_store(f"s3://{minio_server.bucket}/store"), minio_server.environment
+    env, proxy.records = env | {"AWS_ENDPOINT_URL": proxy.url}, 0  # no run finishes until the test lets it
 
     def status():
         return json.loads(cluster.fetch("api/jobs/sweep"))["status"]
 
-    def attempts():
+    def names(folder):
         assert status() in ("PENDING", "RUNNING"), job(cluster, "logs", "sweep")
-        return {tuple(name.split("/")[1:3]) for name in store.list("checkpoints")}
+        return store.list(folder).keys()
 
     with RayNodes(env) as cluster:
         first, _ = cluster.add(2, env=env)
         job(cluster, *submit)
-        wait_until(lambda: len({run for run, _ in attempts()}) == 2)
-        before = attempts()
+        wait_until(lambda: len({name.split("/")[1] for name in names("checkpoints")}) == 2)
+        before = names("heartbeats")
         first.kill()
-        wait_until(lambda: attempts() - before)  # the other node has taken its run over
-        assert b"will be tried again" in cluster.fetch("api/jobs/sweep/logs")
+        proxy.records = 1
+        wait_until(lambda: names("heartbeats") - before)  # the other node has finished, and taken the lost run over
+        wait_until(lambda: b"will be tried again" in cluster.fetch("api/jobs/sweep/logs"), 30)
         cluster.head.kill()
-    assert len(store.list("runs")) < 2
+    assert len(store.list("runs")) == 1
+    proxy.records = math.inf
 
     with RayNodes(env) as cluster:
         job(cluster, *submit)
@@ -247,7 +251,7 @@ def test_trials_take_whole_or_shared_gpus(cluster, laptop, tiny_data, tmp_path):
         node.kill()
 
 
-def test_an_autoscaler_grows_from_no_workers(tiny_data, tmp_path):
+def test_an_autoscaler_grows_from_no_workers(tiny_data, s3, proxy, tmp_path):
     """Ray's own autoscaler, with the provider that starts nodes on this machine."""
     head = "f" * 51 + "00000"
     kinds = {"ray.head.default": ({"CPU": 0}, 0), "worker": ({"CPU": 1, "object_store_memory": 2**27}, 2)}
@@ -273,10 +277,12 @@ def test_an_autoscaler_grows_from_no_workers(tiny_data, tmp_path):
     env = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
     env |= {"RAY_CLOUD_INSTANCE_ID": head, "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head}
     with RayNodes(env, config) as cluster:
-        status, _, errors = finish(
-            start(
-                cluster, tmp_path, "--space", "space.yaml", *ONE_SEED, *tiny_options(tiny_data), "--wait-minutes", 1.5
-            )
-        )
+        proxy.records = 0  # so that the first node cannot do both runs before the second is up
+        driver = start(cluster, tmp_path, "--space", "space.yaml", *ONE_SEED, *tiny_options(tiny_data), "--store", s3)
+        try:
+            wait_until(lambda: len({actor["node_id"] for actor in cluster.listed("actors")} - {None}) == 2)
+            proxy.records = math.inf
+            status, _, errors = finish(driver)
+        finally:
+            driver.kill()
         assert (status, "Waiting for a node" in errors) == (0, True), errors
-        assert len({actor["node_id"] for actor in cluster.listed("actors")} - {None}) == 2

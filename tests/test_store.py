@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks.proxy import FaultyProxy
 from results.checkpoints import Checkpoints
 from results.ledger import INDEX_LAG, Ledger, open_store
 from results.records import Heartbeat, Look, RunId, RunRecord
@@ -20,13 +19,6 @@ from tests.support import ROOT, invoke, need, rows_of
 @pytest.fixture(params=["folder", "s3"])
 def store(request, tmp_path):
     return open_store(str(tmp_path / "a store") if request.param == "folder" else request.getfixturevalue("s3"))
-
-
-@pytest.fixture
-def proxy(s3, minio_server, monkeypatch):
-    with FaultyProxy(minio_server.port) as proxy:
-        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
-        yield proxy
 
 
 def record(seed, score=0.5):

@@ -1,6 +1,7 @@
 """Whole sweeps, through the command line and a real Ray."""
 
 import json
+import math
 import os
 import re
 import shutil
@@ -17,7 +18,6 @@ import pytest
 import scipy.stats
 
 from benchmarks.faults import Victim, alive, kill, wait_until, weights_of
-from benchmarks.proxy import FaultyProxy
 from tests.support import LONG, ROOT, attnsweep, invoke, rows_of, tiny_options
 
 
@@ -31,9 +31,9 @@ def space(tmp_path):
 def start(tiny_data, space, tmp_path):
     victims = []
 
-    def start(store, folder="local", env=None, **settings):
+    def start(store, folder="local", *more, env=None, **settings):
         options = ["--space", space, "--grid", "--seeds", 1, "--cpus-per-trial", 1, "--gpus-per-trial", 0]
-        options += [*tiny_options(tiny_data, **LONG | settings), "--checkpoint-seconds", 0.3]
+        options += [*tiny_options(tiny_data, **LONG | settings), "--checkpoint-seconds", 0.3, *more]
         victims.append(Victim(options, str(store), tmp_path / folder, env or {}))
         return victims[-1]
 
@@ -51,7 +51,7 @@ def test_the_demonstration_reaches_a_verdict_and_nothing_is_trained_twice(tmp_pa
     assert "This is a demonstration" in first.stdout
     assert re.search(r"Verdict: ca-r\d+ \(identity start\).* over 2 fresh seeds on the test split", first.stdout)
     ours = r"Recipe:|Runs:|Ray dashboard:|Results are|The store has a copy|"
-    ours += r"(baseline|ca-r\d+), seed|(screening|confirmation): |$"
+    ours += r"(baseline|ca-r\d+), seed|(screening|confirmation|finished): |$"
     assert [line for line in first.stderr.splitlines() if not re.match(ours, line)] == []
 
     out = tmp_path / "sweeps/ca_reduction"
@@ -113,29 +113,32 @@ def test_running_out_of_hours_is_no_failure_and_gives_no_verdict(tiny_data, spac
     assert refusal.exit_code == 2, refusal.output
 
 
-def test_kills_of_every_kind_end_in_the_unbroken_weights(start, unbroken, s3, minio_server, tmp_path):
-    with FaultyProxy(minio_server.port) as proxy:
-        env = {"AWS_ENDPOINT_URL": proxy.url, "ATTNSWEEP_CACHE": str(tmp_path / "local/cache")}
-        victim = start(s3, env=env)
+def test_kills_of_every_kind_end_in_the_unbroken_weights(start, unbroken, s3, proxy, tmp_path):
+    """The two runs are one cohort, so they keep in step, and neither can finish before the last kill."""
+    proxy.records = 0
+    victim = start(s3, "local", "--max-trials", 1, env={"ATTNSWEEP_CACHE": str(tmp_path / "local/cache")})
 
-        def reach(step):
-            wait_until(lambda: victim.over() or max(victim.checkpoints().values(), default=0) >= step)
-            assert not victim.over(), victim.log
+    def saved(level, step=0):
+        """The runs (level 1) or attempts (level 2) that have a checkpoint from this step on."""
+        assert not victim.over(), victim.log
+        return {name.split("/")[level] for name, reached in victim.checkpoints().items() if reached >= step}
 
-        reach(5)
-        kill([victim.workers()[0]])
-        reach(20)
-        proxy.stall_next_checkpoint = True
-        wait_until(proxy.stalled.is_set)
-        victim.kill_driver(everything=True)  # in the middle of an upload
-        shutil.rmtree(victim.folder)  # only S3 is left
-        assert max(victim.checkpoints().values()) < 60  # so training resumes before mosaic closes, and goes past it
-        victim.start()
-        reach(70)
-        victim.kill_driver()
-        assert "Error: The sweep was killed, or lost its Ray cluster" in victim.log
-        victim.start()
-        rows = victim.finish()
+    wait_until(lambda: len(saved(1)) == 2)
+    before = saved(2)
+    kill(victim.workers())
+    wait_until(lambda: saved(2) - before)
+    proxy.stall_next_checkpoint = True
+    wait_until(proxy.stalled.is_set)
+    victim.kill_driver(everything=True)  # in the middle of an upload
+    shutil.rmtree(victim.folder)  # only S3 is left
+    assert max(victim.checkpoints().values()) < 60  # so training resumes before mosaic closes, and goes past it
+    victim.start()
+    wait_until(lambda: saved(1, 70))
+    victim.kill_driver()
+    assert "Error: The sweep was killed, or lost its Ray cluster" in victim.log
+    proxy.records = math.inf
+    victim.start()
+    rows = victim.finish()
     assert weights_of(rows) == unbroken
     assert all(int(row["resumed_at"]) > 0 for row in rows)
     assert not victim.checkpoints()
