@@ -21,8 +21,8 @@ import psutil
 from benchmarks.measure import RUN
 from benchmarks.minio import running_minio
 from benchmarks.proxy import FaultyProxy
-from orchestrator.cluster import is_running
-from results.ledger import open_store
+from orchestrator.cluster.private_ray import is_running
+from results.store.ledger import open_store
 from trainables.data import demo
 
 KINDS = ("worker", "driver", "upload", "machine")

@@ -20,16 +20,16 @@ from typing import Any
 import cv2
 
 from benchmarks import peer
-from orchestrator.cluster import environment
-from results.ledger import Ledger, open_store
-from results.records import RunRecord, Setup
-from results.sweep import Task
+from orchestrator.cluster.private_ray import environment
+from results.store.ledger import Ledger, open_store
+from results.store.records import RunRecord, Setup
+from results.sweep import Run
 from search_spaces.recipe import Recipe
 from trainables.data import demo
 from trainables.data.reading import read_dataset
 from trainables.environment import ALLOCATOR
-from trainables.job import Cohort, Report, Study
-from trainables.models import find_model
+from trainables.job import Cohort, Experiment, TrialStatus
+from trainables.models.find import find_model
 
 ACCURACY_MARGIN = 0.1  # so few short runs can show only a gross loss
 
@@ -38,7 +38,7 @@ class Interruption(BaseException):
     """Ends a cohort as a kill would: nothing handles it."""
 
 
-class InterruptedReport(Report):
+class InterruptedReport(TrialStatus):
     def __getattribute__(self, name: str) -> Any:
         if name == "progress" and super().__getattribute__("checkpointed"):
             raise Interruption
@@ -54,17 +54,17 @@ def cohort(
 ) -> list[RunRecord]:
     import torch
 
-    from trainables.cohort import train_cohort
-    from trainables.node import native_bf16
+    from trainables.training.cohort import train_cohort
+    from trainables.worker.node import native_bf16
 
     recipe, device = Recipe.parse(settings, "recipe"), "cuda" if torch.cuda.is_available() else "cpu"
     setup = Setup(precision="fp16" if device == "cuda" else "bf16" if native_bf16() else "fp32", threads=1)
-    study = Study(recipe, find_model(recipe, print), read_dataset(data), setup)
-    tasks = tuple(Task(each, seed) for each in peer.candidates_of("ca_axes", settings))
+    study = Experiment(recipe, find_model(recipe, print), read_dataset(data), setup)
+    tasks = tuple(Run(each, seed) for each in peer.candidates_of("ca_axes", settings))
     if interrupt:
         with suppress(Interruption):
             train_cohort(study, Cohort(tasks, "first", device, loaders, 0), store, InterruptedReport())
-    train_cohort(study, Cohort(tasks, "second", device, loaders), store, report := Report())
+    train_cohort(study, Cohort(tasks, "second", device, loaders), store, report := TrialStatus())
     records = [Ledger(open_store(store)).run(study.id, task.run) for task in tasks]
     assert all(records), report
     return list(filter(None, records))

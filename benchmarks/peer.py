@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from search_spaces.candidates import BASELINE, Candidate, Host, expand
+from search_spaces.candidates import BASELINE, Candidate, HostModel, expand
 from search_spaces.recipe import Recipe
 from search_spaces.space import find_space, load_space
 from trainables.environment import cache_folder, ultralytics_switches
@@ -26,10 +26,10 @@ def go_offline() -> None:
 
 
 def candidates_of(space: str, settings: dict[str, Any]) -> list[Candidate]:
-    from trainables.models import find_model
+    from trainables.models.find import find_model
 
     recipe = Recipe.parse(settings, "recipe")
-    host = Host(table=find_model(recipe, print).table, imgsz=recipe.imgsz)
+    host = HostModel(table=find_model(recipe, print).table, imgsz=recipe.imgsz)
     return [BASELINE, *expand(load_space(find_space(space)).axes, host)]
 
 
@@ -38,7 +38,7 @@ def train_stock(candidate: Candidate, seed: int, data: Path, settings: dict[str,
     from ultralytics import YOLO
     from ultralytics.models.yolo.detect import DetectionTrainer
 
-    from trainables.network import attach
+    from trainables.models.build import attach
 
     class Trainer(DetectionTrainer):
         def get_model(self, *args: Any, **kwargs: Any) -> Any:
@@ -53,7 +53,7 @@ def train_stock(candidate: Candidate, seed: int, data: Path, settings: dict[str,
 
 def sweep(space: str, seeds: int, data: str, settings: dict[str, Any], tuned: bool, result: str) -> None:
     """Writes the baseline's scores to `result`."""
-    from orchestrator import cluster
+    from orchestrator.cluster import private_ray as cluster
 
     go_offline()
     os.environ.update(cluster.local_environment())

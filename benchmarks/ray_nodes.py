@@ -18,7 +18,7 @@ import psutil
 from benchmarks.faults import kill, wait_until
 from benchmarks.measure import ROOT
 from benchmarks.minio import free_port
-from orchestrator.cluster import RAY_SWITCHES
+from orchestrator.cluster.private_ray import RAY_SWITCHES
 
 BIN = Path(sys.executable).parent
 OBJECT_STORE_BYTES = 2**27

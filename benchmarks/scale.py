@@ -18,10 +18,10 @@ import numpy as np
 
 from benchmarks.faults import Victim, wait_until
 from benchmarks.measure import ROOT, RUN, measure
-from orchestrator.report_command import read_states
-from results.ledger import Ledger
-from results.records import Epoch, RunRecord
-from results.sweep import Sweep, Task
+from orchestrator.cli.report import read_states
+from results.store.ledger import Ledger
+from results.store.records import Epoch, RunRecord
+from results.sweep import Run, Sweep
 
 COMMAND = [sys.executable, "-c", "from orchestrator.cli import main; main()"]
 
@@ -45,7 +45,7 @@ def fill_store(options: Sequence[object], out: Path) -> tuple[Ledger, Sweep]:
     [(ledger, planner, plan, _, _)] = read_states(out, None)
     curve = (Epoch(loss=1.2345678),) * 100
 
-    def add(task: Task) -> None:
+    def add(task: Run) -> None:
         score = random.Random(str(task.run)).gauss(0.4, 0.01)
         about = {"modules": [vars(each) for each in task.candidate.attachments]}
         record = RunRecord(**task.run._asdict(), map50=score, map50_95=score, seconds=60, curve=curve, about=about)

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from orchestrator.planner import Planner
-from results.records import Look, RunId, RunRecord, Setup
+from orchestrator.planning.planner import Planner
+from results.analysis.verdict import Verdict, judge
+from results.store.records import Look, RunId, RunRecord, Setup
 from results.sweep import DataFacts, Evidence, Plan, Rules, SplitFacts, Sweep
-from results.verdict import Verdict, judge
-from search_spaces.candidates import BASELINE, Candidate, Host
+from search_spaces.candidates import BASELINE, Candidate, HostModel
 from search_spaces.layers import Layer, LayerTable
 from search_spaces.space import Space
 
 SD = 0.01  # of the baseline's scores: one point
 LEVEL = 0.4
 # Channels enough that every reduction ratio builds a network of its own.
-HOST = Host(
+HOST = HostModel(
     table=LayerTable(
         layers=tuple(Layer(index=n, stride=2**n, channels=2**16, neck=False, block=True) for n in range(2, 6))
     ),
@@ -26,7 +26,7 @@ HOST = Host(
 )
 
 
-def make_sweep(space: Mapping[str, Any], host: Host = HOST, test_images: int = 100, **rules: Any) -> Sweep:
+def make_sweep(space: Mapping[str, Any], host: HostModel = HOST, test_images: int = 100, **rules: Any) -> Sweep:
     def split(name: str, images: int) -> SplitFacts:
         return SplitFacts(images=images, boxes=images, digest=name)
 

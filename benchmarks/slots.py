@@ -12,8 +12,8 @@ from pathlib import Path
 from benchmarks.minio import running_minio
 from benchmarks.ray_nodes import RayNodes
 from benchmarks.simulation import make_sweep, ratios
-from orchestrator.cluster import RAY_SWITCHES
-from orchestrator.hardware import Layout
+from orchestrator.cluster.hardware import TrialLayout
+from orchestrator.cluster.private_ray import RAY_SWITCHES
 
 
 def main() -> None:
@@ -33,7 +33,7 @@ def main() -> None:
 
         ray.init(cluster.address, log_to_driver=False)
         sweep = make_sweep(ratios(slots - 1), grid=True, seeds=options.seeds)
-        layout = Layout(1, 0, 0, slots, options.cohort, pending=slots)
+        layout = TrialLayout(1, 0, 0, slots, options.cohort, pending=slots)
         began, cpu = time.time(), time.process_time()
         trials = stand_in_sweep(sweep, "s3://sweeps/slots", lambda: layout, options.seconds)
         ended, cpu = time.time(), time.process_time() - cpu

@@ -11,16 +11,16 @@ from typing import Any
 
 import ray
 
+from orchestrator.cluster.hardware import TrialLayout
 from orchestrator.dispatcher import Dispatcher
-from orchestrator.hardware import Layout
-from orchestrator.planner import Planner
-from orchestrator.progress import Display, Patience
-from results.ledger import Ledger, open_store
-from results.records import Epoch, RunRecord
+from orchestrator.monitoring.progress import Display, NodeTimeout
+from orchestrator.planning.planner import Planner
+from results.report.terminal import plain_console
+from results.store.ledger import Ledger, open_store
+from results.store.records import Epoch, RunRecord
 from results.sweep import Sweep
-from results.terminal import plain_console
-from trainables.job import Cohort, Report
-from trainables.tune_adapter import CohortTrainable
+from trainables.job import Cohort, TrialStatus
+from trainables.worker.tune_adapter import CohortTrainable
 
 EPOCHS = 20
 
@@ -28,7 +28,7 @@ EPOCHS = 20
 class StandIn(CohortTrainable):
     """Its study is the seconds that a run takes. Each record says when and where its trial worked."""
 
-    def work(self, cohort: Cohort, report: Report) -> None:
+    def work(self, cohort: Cohort, report: TrialStatus) -> None:
         seconds: Any = self.study
         ledger, began, tasks = Ledger(open_store(self.config["store"])), time.time(), cohort.tasks
         length = seconds * len(tasks) * random.uniform(0.9, 1.1)
@@ -44,12 +44,14 @@ class StandIn(CohortTrainable):
             ledger.add_run("study", record)
 
 
-def stand_in_sweep(sweep: Sweep, store: str, lay_out: Callable[[], Layout], seconds: float) -> list[dict[str, Any]]:
+def stand_in_sweep(
+    sweep: Sweep, store: str, lay_out: Callable[[], TrialLayout], seconds: float
+) -> list[dict[str, Any]]:
     """On the connected cluster. Returns when and where each trial worked."""
     # Here, because they bring in torch, and 64 workers with it would not fit into one machine's memory.
-    from orchestrator.curves import Curves
-    from orchestrator.monitor import Monitor
-    from orchestrator.searcher import run_trials
+    from orchestrator.monitoring.prometheus import Monitor
+    from orchestrator.monitoring.tensorboard import Curves
+    from orchestrator.tune_loop import run_trials
     from orchestrator.watch import Watch
 
     dispatcher = Dispatcher(Planner(sweep), Ledger(open_store(store)))
@@ -57,6 +59,11 @@ def stand_in_sweep(sweep: Sweep, store: str, lay_out: Callable[[], Layout], seco
         curves, monitor = Curves(Path(scratch, "curves")), Monitor(dispatcher, EPOCHS)
         study: Any = seconds
         run_trials(
-            study, None, Watch(dispatcher, display, curves, monitor, lay_out, Patience(5)), 60, Path(scratch), StandIn
+            study,
+            None,
+            Watch(dispatcher, display, curves, monitor, lay_out, NodeTimeout(5)),
+            60,
+            Path(scratch),
+            StandIn,
         )
     return list({record.attempt: record.about for record in dispatcher.evidence.runs.values()}.values())

@@ -12,12 +12,12 @@ import numpy as np
 import optuna
 
 from benchmarks.simulation import HOST, SD, Noise, World, make_sweep, planner_for, simulate
-from orchestrator.planner import Planner
-from orchestrator.searches import FrequencySearch
-from results.records import RunId, RunRecord
-from results.summary import summarize
+from orchestrator.planning.planner import Planner
+from orchestrator.planning.searches import FrequencySearch
+from results.analysis.summary import summarize
+from results.store.records import RunId, RunRecord
 from results.sweep import Evidence
-from search_spaces.candidates import BASELINE, Candidate, Host
+from search_spaces.candidates import BASELINE, Candidate, HostModel
 from search_spaces.frequencies import ALL_PAIRS, TABLES
 
 NOISES = [Noise(ratio, correlation) for ratio in (1, 3) for correlation in (0, 0.5)]
@@ -100,7 +100,7 @@ def planted_search(sweeps: int, sampler: str) -> list[float]:
     """The finalist's true gain in each sweep. `sampler` is ours, random or tpe."""
     built: dict[str, Candidate] = {}
 
-    class Remembering(Host, frozen=True):
+    class Remembering(HostModel, frozen=True):
         def candidate(self, name: str, setting: object) -> Candidate:
             candidate = super().candidate(name, setting)  # type: ignore[arg-type]
             return built.setdefault(candidate.network, candidate) and candidate

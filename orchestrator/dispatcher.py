@@ -4,23 +4,23 @@ import uuid
 from collections import Counter
 from dataclasses import dataclass, field
 
-from orchestrator.hardware import Layout
-from orchestrator.planner import Planner
-from results.checkpoints import Checkpoints, clear_finished
-from results.ledger import INDEX_LAG, Ledger
-from results.records import Epoch, Failure, RunId
-from results.store import StoreError
-from results.sweep import Evidence, Task
-from trainables.job import Cohort, Report
+from orchestrator.cluster.hardware import TrialLayout
+from orchestrator.planning.planner import Planner
+from results.store.base import StoreError
+from results.store.checkpoints import Checkpoints, clear_finished
+from results.store.ledger import INDEX_LAG, Ledger
+from results.store.records import Epoch, Failure, RunId
+from results.sweep import Evidence, Run
+from trainables.job import Cohort, TrialStatus
 
 MAX_FAILURES = 3  # in a row, for one candidate
 MAX_LOSSES = 6  # of workers, for one run, with no new checkpoint between them
 
 
 @dataclass
-class Flight:
+class ActiveTrial:
     cohort: Cohort
-    report: Report = field(default_factory=Report)
+    report: TrialStatus = field(default_factory=TrialStatus)
     placed: bool = False  # on a node
     started: bool = False
 
@@ -40,17 +40,17 @@ class Dispatcher:
         self._given_up: set[str] = set()
         self.evidence = Evidence(self._runs, self._tests, self._given_up)
         self.plan = planner.plan(self.evidence)
-        self.flights: dict[str, Flight] = {}
+        self.flights: dict[str, ActiveTrial] = {}
         self.trained: set[RunId] = set()
         self.failures: list[Failure] = []
         self.news: list[str] = []  # for the display to take
-        self.curves: list[tuple[Task, tuple[Epoch, ...]]] = []  # likewise, for TensorBoard
+        self.curves: list[tuple[Run, tuple[Epoch, ...]]] = []  # likewise, for TensorBoard
         self._warned: set[str] = set()
         self._strikes: Counter[str] = Counter()
         self._losses: Counter[RunId] = Counter()
         self._checkpointed: dict[RunId, int] = {}
 
-    def launch(self, layout: Layout, checkpoint_seconds: float) -> Cohort | None:
+    def launch(self, layout: TrialLayout, checkpoint_seconds: float) -> Cohort | None:
         """The next cohort, if a worker is free and there is anything for it."""
         width = layout.slots + layout.pending
         if len(self.flights) >= width:
@@ -66,7 +66,7 @@ class Dispatcher:
         # A worker takes its fair share of what is left, so that all finish together.
         work = len(ready) + sum(flight.remaining for flight in self.flights.values())
         size = 1 if tier is spare else max(1, int(work / width + 0.5))
-        tasks: list[Task] = []
+        tasks: list[Run] = []
         for task in (task for task in ready if task.seed == ready[0].seed):
             # Each lost worker halves the cohorts of its runs: that cures a lack of memory, and isolates a crash.
             size = min(size, max(1, layout.cohort >> self._losses[task.run]))
@@ -74,10 +74,10 @@ class Dispatcher:
                 break
             tasks.append(task)
         cohort = Cohort(tuple(tasks), uuid.uuid4().hex[:12], layout.device, layout.loaders, checkpoint_seconds)
-        self.flights[cohort.attempt] = Flight(cohort)
+        self.flights[cohort.attempt] = ActiveTrial(cohort)
         return cohort
 
-    def hear(self, attempt: str, report: Report) -> None:
+    def hear(self, attempt: str, report: TrialStatus) -> None:
         flight = self.flights[attempt]
         flight.report, flight.placed, flight.started = report, True, flight.started or bool(report.progress)
         if report.warning and report.warning not in self._warned:
@@ -104,7 +104,7 @@ class Dispatcher:
                 self._lose(task, flight, crash or report.lost or "The trial ended early.")
         self.plan = self.planner.plan(self.evidence)
 
-    def _collect(self, task: Task, attempt: str) -> None:
+    def _collect(self, task: Run, attempt: str) -> None:
         if task.run not in self._runs and (record := self.ledger.run(self.study, task.run)):
             self._runs[task.run] = record
             if record.attempt == attempt:
@@ -116,7 +116,7 @@ class Dispatcher:
         if task.test and (score := self.ledger.test(self.study, self._split, task.run)):
             self._tests[task.run] = score
 
-    def _lose(self, task: Task, flight: Flight, why: str) -> None:
+    def _lose(self, task: Run, flight: ActiveTrial, why: str) -> None:
         run, step = task.run, flight.report.checkpointed.get(task.run.network, 0)
         if step > self._checkpointed.get(run, 0):
             self._checkpointed[run], self._losses[run] = step, 0
@@ -128,7 +128,7 @@ class Dispatcher:
             failure = Failure(**run._asdict(), cause=f"Stopped {MAX_LOSSES} times without progress. {cause}", log=why)
             self._fail(task, flight.cohort.attempt, failure, give_up=True)
 
-    def _fail(self, task: Task, attempt: str, failure: Failure, give_up: bool) -> None:
+    def _fail(self, task: Run, attempt: str, failure: Failure, give_up: bool) -> None:
         failure = Failure(**failure.model_dump(exclude={"time", "gave_up"}), gave_up=give_up)
         self.failures.append(failure)
         self.ledger.add_failure(self.study, attempt, failure)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from orchestrator.hardware import Layout
-from results.records import RunRecord
+from orchestrator.cluster.hardware import TrialLayout
+from results.store.records import RunRecord
 from search_spaces.hashing import digest
 from trainables.environment import cached
-from trainables.job import Study
+from trainables.job import Experiment
 
 START_SECONDS = 20
 SCORING = 1.08  # how much scoring, checkpoints and attention add to the baseline's steps
@@ -24,7 +24,7 @@ class Estimate:
     storage_gb: float  # once finished; checkpoints add to it for a while
 
 
-def estimate(study: Study, layout: Layout, runs: int, finished: Iterable[RunRecord]) -> Estimate:
+def estimate(study: Experiment, layout: TrialLayout, runs: int, finished: Iterable[RunRecord]) -> Estimate:
     """From the study's finished runs if it has any, or else from a few timed steps."""
     if not runs:
         return Estimate(0, 0)
@@ -34,7 +34,7 @@ def estimate(study: Study, layout: Layout, runs: int, finished: Iterable[RunReco
     else:
 
         def measure() -> float:
-            from trainables.pace import seconds_per_image
+            from trainables.training.timing import seconds_per_image
 
             return seconds_per_image(study, layout.device)
 

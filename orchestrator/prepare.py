@@ -7,24 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.options import Options
-from orchestrator.planner import Planner
+from orchestrator.planning.planner import Planner
 from results.credentials import redact
-from results.ledger import Ledger
-from results.records import Setup
+from results.store.ledger import Ledger
+from results.store.records import Setup
 from results.sweep import DataFacts, Evidence, Rules, SplitFacts, Sweep
-from search_spaces.candidates import Host
+from search_spaces.candidates import HostModel
 from search_spaces.errors import InputError
 from search_spaces.recipe import Recipe
 from search_spaces.space import Space, find_space, load_space
 from search_spaces.text import parse_yaml
 from search_spaces.variants import VARIANTS
+from trainables.attention.user_class import capture
 from trainables.data import demo
 from trainables.data.dataset import Dataset
 from trainables.data.image_cache import cache_limit
 from trainables.data.reading import read_dataset
-from trainables.job import Study, recipe_key
-from trainables.models import extra_parameters, find_model
-from trainables.user_class import capture
+from trainables.job import Experiment, recipe_key
+from trainables.models.find import extra_parameters, find_model
 
 _PACKAGES = ("attnsweep", "ultralytics", "torch", "ray", "optuna")
 
@@ -33,7 +33,7 @@ _PACKAGES = ("attnsweep", "ultralytics", "torch", "ray", "optuna")
 class Draft:
     """A sweep whose input is checked. Unless the store has the recipe's setup, its own is a placeholder."""
 
-    study: Study
+    study: Experiment
     planner: Planner
     stored: bool
     opening: int  # runs that can train side by side at the start
@@ -78,10 +78,12 @@ def prepare(options: Options, ledger: Ledger, announce: Callable[[str], None]) -
     model = find_model(recipe, announce)
     own = {name: capture(name, [path.parent, Path()]) for name in space.axes.variant if name not in VARIANTS}
     sources = {source.digest: source for source in own.values()}
-    host = Host(table=model.table, imgsz=recipe.imgsz, classes={name: each.describe() for name, each in own.items()})
+    host = HostModel(
+        table=model.table, imgsz=recipe.imgsz, classes={name: each.describe() for name, each in own.items()}
+    )
 
     stored = ledger.setup(recipe_key(recipe, model, data))
-    study = Study(recipe, model, data, stored or Setup(precision="fp32", threads=1), sources)
+    study = Experiment(recipe, model, data, stored or Setup(precision="fp32", threads=1), sources)
     sweep = Sweep(
         name=path.stem,
         space=space,

@@ -4,11 +4,11 @@ import math
 import time
 from collections.abc import Callable
 
-from orchestrator.curves import Curves
+from orchestrator.cluster.hardware import TrialLayout
 from orchestrator.dispatcher import Dispatcher
-from orchestrator.hardware import Layout
-from orchestrator.monitor import Monitor
-from orchestrator.progress import Display, Patience
+from orchestrator.monitoring.progress import Display, NodeTimeout
+from orchestrator.monitoring.prometheus import Monitor
+from orchestrator.monitoring.tensorboard import Curves
 
 DISPLAY_SECONDS, MONITOR_SECONDS = 0.2, 2.0
 
@@ -20,8 +20,8 @@ class Watch:
         display: Display,
         curves: Curves,
         monitor: Monitor,
-        lay_out: Callable[[], Layout],
-        patience: Patience,
+        lay_out: Callable[[], TrialLayout],
+        patience: NodeTimeout,
         deadline: float = math.inf,
     ) -> None:
         self.dispatcher, self.display, self.curves, self.monitor = dispatcher, display, curves, monitor

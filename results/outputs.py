@@ -10,8 +10,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
+from results.analysis.summary import RunRow, Summary
 from results.files import replacing
-from results.summary import RunRow, Summary
 from search_spaces.errors import InputError
 
 REPORT_FILES = ("report.html", "tables.md", "tables.tex", "runs.csv", "summary.json", "sweep.json", "ray.log")

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from results.records import Metric, Record, RunId, RunRecord, Score, Setup
-from search_spaces.candidates import Candidate, Host
+from results.store.records import Metric, Record, RunId, RunRecord, Score, Setup
+from search_spaces.candidates import Candidate, HostModel
 from search_spaces.hashing import digest
 from search_spaces.space import Space
 from search_spaces.strict import Strict
@@ -49,7 +49,7 @@ class Sweep(Record, frozen=True):
 
     name: str
     space: Space
-    host: Host
+    host: HostModel
     rules: Rules
     study: str
     setup: Setup
@@ -74,7 +74,7 @@ class Evidence:
     given_up: Set[str] = frozenset()  # networks
 
 
-class Task(NamedTuple):
+class Run(NamedTuple):
     candidate: Candidate
     seed: int
     test: bool = False  # also score it on the test split
@@ -106,13 +106,13 @@ class Plan:
     screened: dict[str, int] = field(default_factory=dict)  # by network: it has the seeds from 0 up to this
     eliminated: set[str] = field(default_factory=set)
     finalist: Candidate | None = None
-    confirmation: list[Task] = field(default_factory=list)
+    confirmation: list[Run] = field(default_factory=list)
     proposals: list[Proposal] = field(default_factory=list)
-    todo: list[Task] = field(default_factory=list)  # unfinished; first those that the next decision waits for
+    todo: list[Run] = field(default_factory=list)  # unfinished; first those that the next decision waits for
     blocking: int = 0  # how many of them it waits for
-    spare: list[Task] = field(default_factory=list)  # likely to be needed, for workers that would idle
+    spare: list[Run] = field(default_factory=list)  # likely to be needed, for workers that would idle
     total: int = 0  # runs in the whole sweep, at most
 
-    def tasks(self) -> list[Task]:
-        screening = (Task(self.candidates[net], seed) for net, count in self.screened.items() for seed in range(count))
+    def tasks(self) -> list[Run]:
+        screening = (Run(self.candidates[net], seed) for net, count in self.screened.items() for seed in range(count))
         return [*screening, *self.confirmation]

@@ -57,7 +57,7 @@ class Candidate:
 BASELINE = Candidate("baseline")
 
 
-class Host(BaseModel, frozen=True):
+class HostModel(BaseModel, frozen=True):
     """The model that takes the modules, at the size it trains on, and the user's classes."""
 
     table: LayerTable
@@ -138,7 +138,7 @@ def label(value: Any) -> str:
     return f"f{digits}" if len(value) <= 4 else f"f{len(value)}x{digest(digits)[:6]}"
 
 
-def expand(axes: Axes, host: Host) -> list[Candidate]:
+def expand(axes: Axes, host: HostModel) -> list[Candidate]:
     """The distinct networks among all combinations, without the baseline, in the order they are first named."""
     varying = [axis for axis, values in axes if axis == "variant" or len(set(values)) > 1]
     found: dict[str, Candidate] = {}
@@ -151,7 +151,7 @@ def expand(axes: Axes, host: Host) -> list[Candidate]:
     return list(found.values())
 
 
-def _settings(axes: Axes, host: Host) -> Iterator[Setting]:
+def _settings(axes: Axes, host: HostModel) -> Iterator[Setting]:
     grids = []
     for variant in dict.fromkeys(axes.variant):
         grid = {axis: tuple(dict.fromkeys(getattr(axes, axis))) for axis in host.axes_of(variant)}

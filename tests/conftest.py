@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support import LONG, SHARED, default_precision, make_study, need, weights_alone
+from tests.support import LONG, SHARED, default_precision, make_experiment, need, weights_alone
 
 # Before anything imports Ultralytics or boto3.
 os.environ["ATTNSWEEP_CACHE"] = tempfile.mkdtemp(prefix="attnsweep-tests-")
@@ -42,7 +42,7 @@ def tiny_data(tmp_path_factory) -> Path:
 
 @pytest.fixture(scope="session")
 def unbroken(tiny_data, tmp_path_factory):
-    study = make_study(tiny_data, default_precision(), **LONG)
+    study = make_experiment(tiny_data, default_precision(), **LONG)
     return weights_alone(study, tmp_path_factory.mktemp("unbroken"), variant="ca")
 
 

@@ -20,34 +20,38 @@ def need(present, reason):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def make_study(data, precision="fp32", sources=(), **settings):
-    from results.records import Setup
+def make_experiment(data, precision="fp32", sources=(), **settings):
+    from results.store.records import Setup
     from search_spaces.recipe import Recipe
     from trainables.data.reading import read_dataset
-    from trainables.job import Study
-    from trainables.models import find_model
+    from trainables.job import Experiment
+    from trainables.models.find import find_model
 
     recipe = Recipe.parse(TINY | settings, "recipe")
     setup = Setup(precision=precision, threads=1)
-    return Study(recipe, find_model(recipe, print), read_dataset(data), setup, {each.digest: each for each in sources})
+    return Experiment(
+        recipe, find_model(recipe, print), read_dataset(data), setup, {each.digest: each for each in sources}
+    )
 
 
 def candidates_for(study, **axes):
-    from search_spaces.candidates import Host, expand
+    from search_spaces.candidates import HostModel, expand
     from search_spaces.space import Axes
 
     classes = {f"{each.module}:{each.name}": each.describe() for each in study.sources.values()}
-    return expand(Axes.parse(axes, "axes"), Host(table=study.model.table, imgsz=study.recipe.imgsz, classes=classes))
+    return expand(
+        Axes.parse(axes, "axes"), HostModel(table=study.model.table, imgsz=study.recipe.imgsz, classes=classes)
+    )
 
 
 def train(study, candidates, store, seed=0, test=False, attempt="a", **options):
     """Returns the cohort's report, and each candidate's record."""
-    from results.ledger import Ledger, open_store
-    from results.sweep import Task
-    from trainables.cohort import train_cohort
-    from trainables.job import Cohort, Report
+    from results.store.ledger import Ledger, open_store
+    from results.sweep import Run
+    from trainables.job import Cohort, TrialStatus
+    from trainables.training.cohort import train_cohort
 
-    tasks, report = tuple(Task(each, seed, test) for each in candidates), Report()
+    tasks, report = tuple(Run(each, seed, test) for each in candidates), TrialStatus()
     train_cohort(study, Cohort(tasks, attempt, **options), str(store), report)
     ledger = Ledger(open_store(str(store)))
     return report, [ledger.run(study.id, task.run) for task in tasks]
@@ -65,7 +69,7 @@ def invoke(*arguments):
 
     from typer.testing import CliRunner
 
-    from orchestrator.cli import app
+    from orchestrator.cli.app import app
 
     handler = signal.getsignal(signal.SIGTERM)
     try:
@@ -88,7 +92,7 @@ def weights_alone(study, store, **axes):
 
 
 def upload(folder, address):
-    from results.ledger import open_store
+    from results.store.ledger import open_store
 
     bucket = open_store(address)
     for path in filter(Path.is_file, folder.rglob("*")):
@@ -97,7 +101,7 @@ def upload(folder, address):
 
 
 def default_precision():
-    from trainables.node import native_bf16
+    from trainables.worker.node import native_bf16
 
     return "bf16" if native_bf16() else "fp32"
 

@@ -18,7 +18,7 @@ import torch
 from benchmarks.faults import wait_until, weights_of
 from benchmarks.minio import free_port
 from benchmarks.ray_nodes import BIN, RayNodes
-from results.ledger import open_store
+from results.store.ledger import open_store
 from search_spaces.hashing import sha256
 from tests.servers import manifests, only, prometheus
 from tests.support import (
@@ -26,15 +26,15 @@ from tests.support import (
     ROOT,
     default_precision,
     invoke,
-    make_study,
+    make_experiment,
     need,
     rows_of,
     tiny_options,
     upload,
     weights_alone,
 )
-from trainables.network import build_detector
-from trainables.user_class import capture
+from trainables.attention.user_class import capture
+from trainables.models.build import build_detector
 
 ONE_SEED = ["--grid", "--seeds", 1]
 
@@ -133,7 +133,7 @@ def test_the_drivers_data_weights_module_and_keys_reach_the_nodes(cluster, lapto
     data = shutil.copytree(tiny_data.parent, laptop / "data")
     shutil.copy(ROOT / "tests/fixtures/own_modules.py", laptop)
     (laptop / "own.yaml").write_text("axes: {variant: ['own_modules:Noisy'], stages: [p2]}")
-    scratch = make_study(tiny_data)
+    scratch = make_experiment(tiny_data)
     torch.save({"model": build_detector(scratch.model.config, scratch.data.names, 7)}, laptop / "start.pt")
 
     options = ["--space", "own.yaml", *ONE_SEED, *tiny_options("data", model="start.pt"), "--store", s3, "--json"]
@@ -142,7 +142,7 @@ def test_the_drivers_data_weights_module_and_keys_reach_the_nodes(cluster, lapto
     assert f"Ray dashboard: {cluster.dashboard} (sign in with the token in RAY_AUTH_TOKEN)" in errors
 
     source = capture("own_modules:Noisy", [laptop])
-    study = make_study(data, default_precision(), [source], model=str(laptop / "start.pt"))
+    study = make_experiment(data, default_precision(), [source], model=str(laptop / "start.pt"))
     expected = weights_alone(study, laptop / "alone", variant="own_modules:Noisy", stages=["p2"])
     assert weights_of(rows_of(laptop / "sweeps/own")) == expected
     files = {sha256(path.read_bytes()) for path in [laptop / "start.pt", *data.glob("images/*/*")]}
@@ -218,15 +218,15 @@ _PLACE = """
 import json, sys, ray
 from benchmarks.simulation import make_sweep, ratios
 from benchmarks.stand_in import stand_in_sweep
-from orchestrator import nodes
-from orchestrator.hardware import Layout
+from orchestrator.cluster import nodes
+from orchestrator.cluster.hardware import TrialLayout
 
 ray.init(sys.argv[1], log_to_driver=False)
 found = {}
 for share in (1, 0.5):
-    slots = sum(Layout(1, share, 0, 0, 1).fits(node.cpus, node.gpus) for node in nodes.alive())
+    slots = sum(TrialLayout(1, share, 0, 0, 1).fits(node.cpus, node.gpus) for node in nodes.alive())
     sweep = make_sweep(ratios(2 * slots - 1), grid=True, seeds=1)
-    found[share] = stand_in_sweep(sweep, f"{sys.argv[2]}/{share}", lambda: Layout(1, share, 0, slots, 1, slots), 6)
+    found[share] = stand_in_sweep(sweep, f"{sys.argv[2]}/{share}", lambda: TrialLayout(1, share, 0, slots, 1, slots), 6)
 print(json.dumps(found))
 """
 

@@ -8,23 +8,23 @@ import pytest
 import safetensors.torch
 import torch
 
-from results.checkpoints import Checkpoints
-from results.ledger import Ledger, open_store
-from results.records import RunId
+from results.store.checkpoints import Checkpoints
+from results.store.ledger import Ledger, open_store
+from results.store.records import RunId
 from search_spaces.candidates import BASELINE
-from tests.support import ROOT, candidates_for, make_study, train
-from trainables.data.batches import TrainingBatches
+from tests.support import ROOT, candidates_for, make_experiment, train
+from trainables.attention.user_class import capture
 from trainables.data.image_cache import ImageCache
-from trainables.learner import Learner, to_device
-from trainables.snapshots import restore, snapshot
-from trainables.user_class import capture
+from trainables.training.batches import TrainingBatches
+from trainables.training.snapshots import restore, snapshot
+from trainables.training.trainer import Trainer, to_device
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
 
 def own_study(data, name, precision="fp32", **settings):
     variant = f"own_modules:{name}"
-    study = make_study(data, precision, [capture(variant, [ROOT / "tests/fixtures"])], **settings)
+    study = make_experiment(data, precision, [capture(variant, [ROOT / "tests/fixtures"])], **settings)
     return study, candidates_for(study, variant=variant, stages="p3")[0]
 
 
@@ -48,7 +48,7 @@ def test_weights_are_the_same_alone_or_in_a_cohort_with_any_loaders(tiny_data, t
 
 
 def test_batches_differ_by_seed_and_step_and_by_nothing_else(tiny_data):
-    study = make_study(tiny_data)
+    study = make_experiment(tiny_data)
     expected = [batches_of(study)[step]["img"] for step in range(15)]
     assert not torch.equal(expected[0], batches_of(study, seed=1)[0]["img"])
     assert not torch.equal(expected[0], expected[5])
@@ -76,10 +76,10 @@ def test_a_snapshot_at_any_step_continues_to_the_same_bits(tiny_data, model, opt
     batches, device = batches_of(study), torch.device(device)
 
     def run(restart_at):
-        learner = Learner(study, noisy, 0, device)
+        learner = Trainer(study, noisy, 0, device)
         for step in range(len(batches)):
             if step in restart_at:
-                saved, learner = safetensors.torch.save(snapshot(learner)), Learner(study, noisy, 0, device)
+                saved, learner = safetensors.torch.save(snapshot(learner)), Trainer(study, noisy, 0, device)
                 restore(learner, saved)
             learner.step(to_device(batches[step], device, study.recipe))
         return safetensors.torch.save(snapshot(learner))
@@ -88,20 +88,20 @@ def test_a_snapshot_at_any_step_continues_to_the_same_bits(tiny_data, model, opt
 
 
 def test_the_loss_scale_is_saved(tiny_data):
-    study = make_study(tiny_data, "fp16", batch=2)
-    first, second = (Learner(study, BASELINE, 0, torch.device("cpu")) for _ in range(2))
+    study = make_experiment(tiny_data, "fp16", batch=2)
+    first, second = (Trainer(study, BASELINE, 0, torch.device("cpu")) for _ in range(2))
     first.step(to_device(batches_of(study)[0], first.device, study.recipe))
     restore(second, safetensors.torch.save(snapshot(first)))
     assert second.scaler.state_dict() == first.scaler.state_dict() != torch.amp.GradScaler("cpu").state_dict()
 
 
 def test_runs_resume_from_their_own_steps_and_skip_a_truncated_checkpoint(tiny_data, tmp_path):
-    study = make_study(tiny_data)
+    study = make_experiment(tiny_data)
     field = [BASELINE, *candidates_for(study, variant=["ca", "se"])]
     _, unbroken = train(study, field, tmp_path / "unbroken")
     store, batches = open_store(str(tmp_path / "store")), batches_of(study)
     for candidate, steps in ((field[0], (2, 4)), (field[1], (3,))):
-        learner = Learner(study, candidate, 0, torch.device("cpu"))
+        learner = Trainer(study, candidate, 0, torch.device("cpu"))
         shelf = Checkpoints(store, RunId(candidate.network, 0).key(study.id), "earlier")
         for step in range(max(steps)):
             learner.step(to_device(batches[step], learner.device, study.recipe))
@@ -117,7 +117,7 @@ def test_runs_resume_from_their_own_steps_and_skip_a_truncated_checkpoint(tiny_d
 
 
 def test_a_finished_run_is_scored_on_test_without_training_again(tiny_data, tmp_path):
-    study = make_study(tiny_data, epochs=1)
+    study = make_experiment(tiny_data, epochs=1)
     _, [first] = train(study, [BASELINE], tmp_path)
     ledger = Ledger(open_store(str(tmp_path)))
     assert not ledger.tests(study.id, study.data.test.digest)
@@ -153,7 +153,7 @@ def test_out_of_memory_stops_the_cohort_and_changes_nothing(tiny_data, tmp_path)
 
 
 def test_an_image_that_changes_under_a_sweep_stops_it(own_data, tmp_path):
-    study = make_study(own_data, imgsz=160)
+    study = make_experiment(own_data, imgsz=160)
     (own_data.parent / "images/train/00003.png").write_bytes(b"other")
     report, records = train(study, [BASELINE], tmp_path / "store")
     assert "00003.png changed" in report.fatal

@@ -74,7 +74,7 @@ def python(code, **env):
 
 
 def test_help_imports_nothing_heavy():
-    loaded = python("import sys, json, orchestrator.cli; print(json.dumps(list(sys.modules)))")
+    loaded = python("import sys, json, orchestrator.cli.app; print(json.dumps(list(sys.modules)))")
     assert not {"torch", "ray", "numpy", "pydantic", "boto3", "scipy"} & set(loaded)
 
 
@@ -95,10 +95,10 @@ def test_the_product_derives_its_own_quiet_switches_from_an_empty_environment(ti
     found = python(
         f"""{WITH_NO_NETWORK}
 import contextlib
-from orchestrator.cli import app
+from orchestrator.cli.app import app
 with contextlib.redirect_stdout(sys.stderr):
     app({arguments}, standalone_mode=False)
-from orchestrator.cluster import local_environment
+from orchestrator.cluster.private_ray import local_environment
 os.environ.update(local_environment())
 import ray
 from ray._common.usage import usage_lib

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from search_spaces.errors import InputError
-from tests.support import make_study
+from tests.support import make_experiment
 from trainables.data.image_cache import ImageCache
 from trainables.data.images import load_fitted
 from trainables.data.reading import read_dataset
@@ -156,22 +156,22 @@ def test_rotated_grey_and_damaged_images(own_data):
 
 
 def test_keys_follow_content_not_names(tiny_data, own_data):
-    original = make_study(tiny_data).id
+    original = make_experiment(tiny_data).id
     for folder, suffix in (("images", ".png"), ("labels", ".txt")):
         (own_data.parent / folder / f"train/00005{suffix}").rename(own_data.parent / folder / f"train/zz{suffix}")
     edit(own_data, "data.yaml", lambda text: text.replace("pit", "hole"))
     edit(own_data, "labels/test/00000.txt", lambda _: "")
-    assert make_study(own_data).id == original
+    assert make_experiment(own_data).id == original
     others = [
-        make_study(own_data, hsv_h=0.02).id,
-        make_study(own_data, "bf16").id,
-        make_study(own_data, model="yolov8n.yaml").id,
+        make_experiment(own_data, hsv_h=0.02).id,
+        make_experiment(own_data, "bf16").id,
+        make_experiment(own_data, model="yolov8n.yaml").id,
     ]
     edit(own_data, "labels/val/00000.txt", lambda text: text + "0 0.5 0.5 0.1 0.1")
-    others.append(make_study(own_data).id)
+    others.append(make_experiment(own_data).id)
     image = own_data.parent / "images/train/zz.png"
     cv2.imwrite(str(image), 255 - cv2.imread(str(image)))
-    others.append(make_study(own_data).id)
+    others.append(make_experiment(own_data).id)
     assert len({original, *others}) == 6
 
 

@@ -44,7 +44,7 @@ def test_the_quick_start_goes_from_data_to_a_model(tiny_data, tmp_path):
     assert invoke("export", out, "--candidate", "ca_x", "--to", tmp_path / "named").exit_code == 0
     assert invoke("export", out, "--candidate", "ca_z").exit_code == 2
 
-    check = "import sys; from orchestrator.cli import app; app(['report', sys.argv[1]], standalone_mode=False); "
+    check = "import sys; from orchestrator.cli.app import app; app(['report', sys.argv[1]], standalone_mode=False); "
     check += "sys.exit(bool({'torch', 'ray'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check, out], cwd=ROOT, capture_output=True).returncode == 0
     assert model.exists()

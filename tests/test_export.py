@@ -8,11 +8,11 @@ import torch
 
 from search_spaces.errors import InputError
 from search_spaces.variants import VARIANTS
-from tests.support import ROOT, candidates_for, make_study
-from trainables.export import ExportError, agree, run_onnx, write_model
-from trainables.learner import build_network
-from trainables.network import is_attention
-from trainables.user_class import capture
+from tests.support import ROOT, candidates_for, make_experiment
+from trainables.attention.user_class import capture
+from trainables.models.build import is_attention
+from trainables.models.export import ExportError, agree, run_onnx, write_model
+from trainables.training.trainer import build_network
 
 # One module at a time, each at a stage of its own, so that a single model covers them all.
 STAGES = dict(zip(VARIANTS, ["p2", "p3", "p4", "p5", "neck_p3", "neck_p4", "neck_p5"], strict=True))
@@ -29,7 +29,7 @@ def lively(model):
 
 
 def with_every_variant(data, model="yolo11n.yaml", own=()):
-    study = make_study(data, sources=own, imgsz=640, model=model)
+    study = make_experiment(data, sources=own, imgsz=640, model=model)
     settings = [{"variant": variant, "stages": stage} for variant, stage in STAGES.items()]
     settings += [
         {"variant": "fca", "basis": basis, "stages": layer} for basis, layer in (("ld", "3"), ("fr", "5"), ("lr", "7"))
@@ -113,7 +113,7 @@ def test_plain_ultralytics_uses_and_trains_the_pt_file(own_data, tmp_path):
     assert (found["unmoved"], found["drift"] < 0.02) == ([], True)  # updated, and not made anew
     assert {name.partition(".")[0] for name in found["names"]} <= {"_attnsweep", "torch", "ultralytics", "builtins"}
     with pytest.raises(InputError, match="has attention already"):
-        make_study(own_data, model=str(tmp_path / "model.pt"))
+        make_experiment(own_data, model=str(tmp_path / "model.pt"))
 
 
 WITHOUT = """

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from results.ledger import Ledger, open_store
-from results.store import StoreError
+from results.store.base import StoreError
+from results.store.ledger import Ledger, open_store
 from search_spaces.errors import InputError
-from tests.support import invoke, make_study, tiny_options, upload
+from tests.support import invoke, make_experiment, tiny_options, upload
 from trainables.data.mirror import read_s3_dataset
 from trainables.data.reading import read_dataset
-from trainables.inputs import fetch_inputs, send_inputs
-from trainables.node import Admission, code_version
+from trainables.worker.inputs import fetch_inputs, send_inputs
+from trainables.worker.node import NodeRequirements, code_version
 
 
 def content(data):
@@ -55,13 +55,13 @@ def test_faults_of_data_in_s3_name_the_object(tiny_data, s3):
 
 def test_a_key_cannot_lead_out_of_the_cache(s3, monkeypatch):
     """MinIO refuses such keys, and AWS does not."""
-    monkeypatch.setattr("results.s3_store.S3Store.list", lambda *_: {"a/../../b.txt": "tag"})
+    monkeypatch.setattr("results.store.s3.S3Store.list", lambda *_: {"a/../../b.txt": "tag"})
     with pytest.raises(InputError, match="cannot be a file's name"):
         read_s3_dataset(s3, 0, print)
 
 
 def test_a_node_fetches_each_input_once_and_checks_it(own_data, tmp_path, monkeypatch):
-    study, ledger, said = make_study(own_data), Ledger(open_store(str(tmp_path / "store"))), []
+    study, ledger, said = make_experiment(own_data), Ledger(open_store(str(tmp_path / "store"))), []
     for _ in range(2):
         send_inputs(study, ledger, said.append)
     assert len(said) == 1
@@ -84,14 +84,14 @@ def test_a_node_fetches_each_input_once_and_checks_it(own_data, tmp_path, monkey
 
 def test_a_node_with_other_code_is_turned_away(tmp_path):
     with pytest.raises(InputError, match="another attnsweep or Ultralytics"):
-        Admission(str(tmp_path), "probes/a", "other", {}).enter(1)
+        NodeRequirements(str(tmp_path), "probes/a", "other", {}).enter(1)
 
 
 def test_a_node_keeps_its_own_identity(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ | {"AWS_ROLE_ARN": "its own"})
     drivers = {"AWS_ACCESS_KEY_ID": "the driver's", "AWS_REGION": "here"}
     with Ledger(open_store(str(tmp_path))).probe() as probe:
-        Admission(str(tmp_path), probe, code_version(), drivers).enter(1)
+        NodeRequirements(str(tmp_path), probe, code_version(), drivers).enter(1)
     assert (os.environ.get("AWS_ACCESS_KEY_ID"), os.environ["AWS_REGION"]) == (None, "here")
 
 

@@ -4,18 +4,18 @@ import torch
 from search_spaces.candidates import BASELINE
 from search_spaces.errors import InputError
 from search_spaces.variants import VARIANTS
-from tests.support import candidates_for, make_study
-from trainables.data.batches import TrainingBatches
+from tests.support import candidates_for, make_experiment
 from trainables.data.image_cache import ImageCache
-from trainables.learner import Learner, build_network, to_device
-from trainables.network import is_attention
+from trainables.models.build import is_attention
+from trainables.training.batches import TrainingBatches
+from trainables.training.trainer import Trainer, build_network, to_device
 
 CPU = torch.device("cpu")
 EVERYWHERE = [["p2", "p3", "p4", "p5", "neck_p3", "neck_p4", "neck_p5"]]
 
 
 def steps(study, candidate, count):
-    learner = Learner(study, candidate, 0, CPU)
+    learner = Trainer(study, candidate, 0, CPU)
     batches = TrainingBatches(ImageCache(study.data.train, study.recipe.imgsz, 0), study.recipe, 0)
     for step in range(count):
         learner.step(to_device(batches[step], CPU, study.recipe))
@@ -35,7 +35,7 @@ def steps(study, candidate, count):
     ],
 )
 def test_stages_come_from_the_built_model(tiny_data, model, layers, channels):
-    study = make_study(tiny_data, model=model)
+    study = make_experiment(tiny_data, model=model)
     stages = study.model.table.stages()
     assert list(stages) == EVERYWHERE[0]
     assert [(layer.index, layer.channels) for layer in stages.values()] == list(zip(layers, channels, strict=True))
@@ -45,7 +45,7 @@ def test_stages_come_from_the_built_model(tiny_data, model, layers, channels):
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_identity_start_computes_the_baseline(tiny_data, precision):
-    study = make_study(tiny_data, imgsz=96)
+    study = make_experiment(tiny_data, imgsz=96)
     x = torch.rand(2, 3, 96, 96)
     with torch.autocast("cpu", enabled=precision == "bf16"), torch.no_grad():
         expected = build_network(study, BASELINE, 3)(x)
@@ -57,7 +57,7 @@ def test_identity_start_computes_the_baseline(tiny_data, precision):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_gate_moves_even_on_frozen_layers(tiny_data, variant):
-    study = make_study(tiny_data, imgsz=96, nbs=4, freeze=9, weight_decay=0)
+    study = make_experiment(tiny_data, imgsz=96, nbs=4, freeze=9, weight_decay=0)
     [candidate] = candidates_for(study, variant=variant)
     before, after = build_network(study, candidate, 0).state_dict(), steps(study, candidate, 4).model.state_dict()
     moved = {name for name in before if not torch.equal(before[name], after[name])}
@@ -70,7 +70,7 @@ def test_every_gate_moves_even_on_frozen_layers(tiny_data, variant):
 
 
 def test_published_parameter_counts(tiny_data):
-    study = make_study(tiny_data, imgsz=640)
+    study = make_experiment(tiny_data, imgsz=640)
     found = candidates_for(study, variant=["ca", "ca_x", "fca"], stages=[["p2", "p3", "p4", "p5"]])
     models = [build_network(study, candidate, 0) for candidate in found]
     counts = [sum(p.numel() for name, p in model.named_parameters() if is_attention(name)) for model in models]
@@ -83,19 +83,19 @@ def test_published_parameter_counts(tiny_data):
 
 @pytest.mark.parametrize("model", ["yolov8n.yaml", "yolo11n.yaml", "yolo26n.yaml"])
 def test_every_pretrained_tensor_loads(tiny_data, tmp_path, model):
-    trained = steps(make_study(tiny_data, model=model, nbs=4), BASELINE, 2).ema.ema
+    trained = steps(make_experiment(tiny_data, model=model, nbs=4), BASELINE, 2).ema.ema
     torch.save({"model": trained}, tmp_path / "own.pt")
-    study = make_study(tiny_data, model=str(tmp_path / "own.pt"))
+    study = make_experiment(tiny_data, model=str(tmp_path / "own.pt"))
     [candidate] = candidates_for(study, variant="cbam", stages=EVERYWHERE, init="paper")
     state = build_network(study, candidate, 5).state_dict()
     assert all(torch.equal(state[name], value) for name, value in trained.state_dict().items())
-    scratch = make_study(tiny_data, model=str(tmp_path / "own.pt"), pretrained=False)
+    scratch = make_experiment(tiny_data, model=str(tmp_path / "own.pt"), pretrained=False)
     assert scratch.model.weights is None
     assert scratch.id != study.id
 
 
 def test_a_layer_that_is_a_sequence_attends_once(tiny_data):
-    study = make_study(tiny_data, model="yolov6n.yaml")
+    study = make_experiment(tiny_data, model="yolov6n.yaml")
     [candidate] = candidates_for(study, variant="se", stages=["2"])
     model, calls = build_network(study, candidate, 0), []
     assert isinstance(model.model[2], torch.nn.Sequential)
@@ -118,20 +118,20 @@ def test_a_layer_that_is_a_sequence_attends_once(tiny_data):
 )
 def test_unusable_models_are_refused(tiny_data, settings, words):
     with pytest.raises(InputError, match=words):
-        make_study(tiny_data, **settings)
+        make_experiment(tiny_data, **settings)
 
 
 def test_a_damaged_weights_file_is_refused(tiny_data, tmp_path):
     (tmp_path / "cut.pt").write_bytes(b"PK\x03\x04 not really")
     with pytest.raises(InputError, match=r"Cannot load the model .*cut\.pt"):
-        make_study(tiny_data, model=str(tmp_path / "cut.pt"))
+        make_experiment(tiny_data, model=str(tmp_path / "cut.pt"))
 
 
 def test_fetching_weights_is_announced_and_fails_with_the_remedy(monkeypatch):
     from benchmarks.minio import free_port
     from search_spaces.recipe import Recipe
-    from trainables import inspection
-    from trainables.models import find_model
+    from trainables.models import describe as inspection
+    from trainables.models.find import find_model
 
     monkeypatch.setattr(inspection, "RELEASES", f"http://127.0.0.1:{free_port()}")
     said = []

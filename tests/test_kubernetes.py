@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from benchmarks.faults import wait_until
 from benchmarks.minio import free_port
-from results.ledger import Ledger, open_store
+from results.store.ledger import Ledger, open_store
 from tests.servers import api_server, manifests, need_programs, only, running
 from tests.support import ROOT, invoke
 

@@ -13,13 +13,13 @@ from ultralytics.models.yolo.detect import DetectionTrainer
 from benchmarks.peer import go_offline
 from search_spaces.candidates import BASELINE
 from search_spaces.recipe import Recipe
-from tests.support import TINY, make_study
+from tests.support import TINY, make_experiment
 from trainables.data import demo
-from trainables.data.batches import TrainingBatches, ultralytics_settings
 from trainables.data.image_cache import ImageCache
-from trainables.learner import Learner, to_device
-from trainables.network import derive_seed, seed_everything
-from trainables.scoring import score
+from trainables.models.build import derive_seed, seed_everything
+from trainables.tasks.detect import score
+from trainables.training.batches import TrainingBatches, ultralytics_settings
+from trainables.training.trainer import Trainer, to_device
 
 CPU = torch.device("cpu")
 
@@ -35,7 +35,7 @@ def batches_of(study, seed=0):
 
 def learn(study, fused=True):
     torch.set_num_threads(1)
-    learner = Learner(study, BASELINE, 0, CPU, fused)
+    learner = Trainer(study, BASELINE, 0, CPU, fused)
     for batch in batches_of(study).stream(0, 0, False):
         learner.step(to_device(batch, CPU, study.recipe))
     return learner
@@ -54,7 +54,7 @@ CASES += [("yolov8n", {"cos_lr": True, "freeze": 3, "cls_pw": 0.5, "warmup_epoch
 @pytest.mark.parametrize(("model", "settings"), CASES, ids=str)
 def test_weights_and_ema_match_the_stock_trainer(own_data, tmp_path, model, settings):
     settings = TINY | {"model": f"{model}.yaml", "channels_last": False} | settings
-    study = make_study(own_data, **settings)
+    study = make_experiment(own_data, **settings)
     batches, final = batches_of(study), {}
 
     class Stock(DetectionTrainer):
@@ -80,8 +80,8 @@ def test_weights_and_ema_match_the_stock_trainer(own_data, tmp_path, model, sett
 
 @pytest.mark.parametrize("optimizer", ["SGD", "AdamW"])
 def test_the_fused_optimizer_takes_the_same_steps(tiny_data, optimizer):
-    study = make_study(tiny_data, optimizer=optimizer, warmup_epochs=0)
-    learners = [Learner(study, BASELINE, 0, CPU, fused) for fused in (True, False)]
+    study = make_experiment(tiny_data, optimizer=optimizer, warmup_epochs=0)
+    learners = [Trainer(study, BASELINE, 0, CPU, fused) for fused in (True, False)]
     for learner in learners:
         torch.manual_seed(0)
         for _ in range(3):
@@ -93,7 +93,7 @@ def test_the_fused_optimizer_takes_the_same_steps(tiny_data, optimizer):
 
 
 def test_augmentation_is_stocks_and_mosaic_closes_on_time(own_data, monkeypatch):
-    study = make_study(own_data, mixup=0.5, degrees=10, flipud=0.5)
+    study = make_experiment(own_data, mixup=0.5, degrees=10, flipud=0.5)
     batches, settings = batches_of(study), ultralytics_settings(study.recipe)
     stock = build_yolo_dataset(settings, str(own_data.parent / "images/train"), 4, {"names": dict.fromkeys(range(4))})
     by_file = {label["im_file"]: label for label in stock.labels}
@@ -119,7 +119,7 @@ def test_map_is_that_of_yolo_val(tmp_path, model, heads):
     for index, path in enumerate(sorted((data.parent / "images/val").iterdir())):  # so that batches are oblong
         cv2.imwrite(str(path), cv2.resize(cv2.imread(str(path)), (100 + index, 140 - 2 * index)))
     settings = {"model": f"{model}.yaml", "batch": 8, "nbs": 8, "epochs": 14, "mosaic": 0, "scale": 0.1}
-    study = make_study(data, **settings)
+    study = make_experiment(data, **settings)
     weights = learn(study).ema.ema
     torch.save({"model": weights}, tmp_path / "weights.pt")
     for nms in heads:

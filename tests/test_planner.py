@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from benchmarks import verdicts
 from benchmarks.simulation import HOST, Noise, World, make_sweep, planner_for, ratios, simulate
-from orchestrator.planner import Planner
-from results.records import RunId, RunRecord
-from results.summary import run_rows, summarize
+from orchestrator.planning.planner import Planner
+from results.analysis.summary import run_rows, summarize
+from results.analysis.verdict import judge
+from results.report.terminal import findings
+from results.store.records import RunId, RunRecord
 from results.sweep import FIRST_CONFIRMATION_SEED, Evidence
-from results.terminal import findings
-from results.verdict import judge
 from search_spaces.candidates import BASELINE, expand
 from search_spaces.errors import InputError
 from search_spaces.frequencies import TABLES
@@ -146,7 +146,7 @@ def test_a_diverged_run_counts_against_its_candidate():
 
 
 def test_a_gain_on_one_image_is_said_to_hold_only_for_these_images():
-    from results.matches import Matches
+    from results.analysis.matches import Matches
 
     def load(name):
         images, box = np.arange(100), np.zeros((100, 4))

@@ -9,14 +9,14 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from benchmarks.simulation import make_sweep, ratios
-from orchestrator.planner import Planner
-from results.breakdown import Group, break_down
-from results.matches import Matches
-from results.records import Cost, Epoch, Failure
+from orchestrator.planning.planner import Planner
+from results.analysis.breakdown import Group, break_down
+from results.analysis.matches import Matches
+from results.analysis.statistics import paired
+from results.analysis.summary import summarize
+from results.analysis.verdict import judge
 from results.report.page import write_report
-from results.statistics import paired
-from results.summary import summarize
-from results.verdict import judge
+from results.store.records import Cost, Epoch, Failure
 from tests.support import need
 from tests.test_planner import SPACES, drive
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from orchestrator.options import Options
 from orchestrator.prepare import resolve_recipe
-from search_spaces.candidates import Host, expand
+from search_spaces.candidates import HostModel, expand
 from search_spaces.errors import InputError
 from search_spaces.layers import Layer, LayerTable
 from search_spaces.space import Axes, Space, load_space
@@ -21,7 +21,7 @@ CLEAN = "description: Größe\naxes:\n  variant: [ca]\n  stages: [[p3, p4]]\n  r
 
 
 def found(imgsz=640, **axes):
-    return expand(Axes.parse(axes, "axes"), Host(table=YOLO11N, imgsz=imgsz))
+    return expand(Axes.parse(axes, "axes"), HostModel(table=YOLO11N, imgsz=imgsz))
 
 
 def test_ratios_at_the_floor_are_one_network():
@@ -143,7 +143,7 @@ _VALUES = st.recursive(
 def test_any_values_give_candidates_or_an_input_error(axes, search):
     try:
         space = Space.parse({"axes": {"variant": "fca"} | axes, "search": search}, "space")
-        assert expand(space.axes, Host(table=YOLO11N, imgsz=640))
+        assert expand(space.axes, HostModel(table=YOLO11N, imgsz=640))
     except InputError as error:
         assert "\n" not in str(error)
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ultralytics.utils.metrics import ap_per_class
 
-from results import statistics
-from results.matches import Matches
-from results.verdict import classify
+from results.analysis import statistics
+from results.analysis.matches import Matches
+from results.analysis.verdict import classify
 
 SEEDS = st.integers(0, 10_000)
 

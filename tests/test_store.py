@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from results.checkpoints import Checkpoints
-from results.ledger import INDEX_LAG, Ledger, open_store
-from results.records import Heartbeat, Look, RunId, RunRecord
-from results.store import StoreError, StoreUnavailable
+from results.store.base import StoreError, StoreUnavailable
+from results.store.checkpoints import Checkpoints
+from results.store.ledger import INDEX_LAG, Ledger, open_store
+from results.store.records import Heartbeat, Look, RunId, RunRecord
 from search_spaces.errors import InputError
 from tests.support import ROOT, invoke, need, rows_of
 
@@ -179,12 +179,12 @@ def test_a_malformed_address_is_refused_without_echo(address):
 
 def test_a_full_disk_is_a_clear_error_and_the_store_still_opens(tiny_data, tmp_path):
     from search_spaces.candidates import BASELINE
-    from tests.support import make_study, train
+    from tests.support import make_experiment, train
 
     mounted = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", tmp_path], capture_output=True)
     need(not mounted.returncode, "needs the right to mount a small tmpfs, to fill it")
     try:
-        report, records = train(make_study(tiny_data), [BASELINE], tmp_path, checkpoint_seconds=0)
+        report, records = train(make_experiment(tiny_data), [BASELINE], tmp_path, checkpoint_seconds=0)
         assert report.fatal == f"Cannot write to the store {tmp_path}: No space left on device."
         assert records == [None]
         Ledger(open_store(str(tmp_path))).check_access()
@@ -195,10 +195,10 @@ def test_a_full_disk_is_a_clear_error_and_the_store_still_opens(tiny_data, tmp_p
 
 def test_training_outlasts_a_connection_cut_for_a_minute(tiny_data, tmp_path, s3, proxy, monkeypatch):
     from search_spaces.candidates import BASELINE
-    from tests.support import make_study, train
-    from trainables.learner import Learner
+    from tests.support import make_experiment, train
+    from trainables.training.trainer import Trainer
 
-    study, step, steps_while_cut = make_study(tiny_data), Learner.step, []
+    study, step, steps_while_cut = make_experiment(tiny_data), Trainer.step, []
     _, [expected] = train(study, [BASELINE], tmp_path)
 
     def step_and_cut(learner, batch):
@@ -208,7 +208,7 @@ def test_training_outlasts_a_connection_cut_for_a_minute(tiny_data, tmp_path, s3
         steps_while_cut.append(proxy.cut)
         step(learner, batch)
 
-    monkeypatch.setattr(Learner, "step", step_and_cut)
+    monkeypatch.setattr(Trainer, "step", step_and_cut)
     report, [found] = train(study, [BASELINE], s3, checkpoint_seconds=0)
     assert (report.lost, report.fatal, found.weights_sha256) == (None, None, expected.weights_sha256)
     assert sum(steps_while_cut) == 12  # training never waited for the store

@@ -2,7 +2,7 @@ import pytest
 
 from search_spaces.errors import InputError
 from tests.support import ROOT, invoke, tiny_options
-from trainables.user_class import capture
+from trainables.attention.user_class import capture
 
 MODULE = """
 from torch import nn

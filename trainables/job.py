@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from results.credentials import redact
-from results.records import Epoch, Failure, Setup
-from results.store import StoreError, StoreUnavailable
-from results.sweep import Task
+from results.store.base import StoreError, StoreUnavailable
+from results.store.records import Epoch, Failure, Setup
+from results.sweep import Run
 from search_spaces.errors import InputError
 from search_spaces.hashing import digest
 from search_spaces.recipe import Recipe
+from trainables.attention.user_class import ClassSource
 from trainables.data.dataset import Dataset
-from trainables.models import TRAINING_VERSION, ULTRALYTICS, Model
-from trainables.user_class import ClassSource
+from trainables.models.find import TRAINING_VERSION, ULTRALYTICS, Model
 
 CHECKPOINTS_PER_INTERVAL = 4  # that one trial writes, at most
 
@@ -28,7 +28,7 @@ def recipe_key(recipe: Recipe, model: Model, data: Dataset) -> str:
 
 
 @dataclass(frozen=True)
-class Study:
+class Experiment:
     """What all of a sweep's runs share."""
 
     recipe: Recipe
@@ -46,7 +46,7 @@ class Study:
 class Cohort:
     """Runs of one seed, and how to train them. Nothing here but the tasks changes a result."""
 
-    tasks: tuple[Task, ...]
+    tasks: tuple[Run, ...]
     attempt: str
     device: str = "cpu"
     loaders: int = 0
@@ -67,7 +67,7 @@ class Cohort:
 
 
 @dataclass
-class Report:
+class TrialStatus:
     """A cohort's state, which the worker keeps current. Finished runs are in the store, not here."""
 
     progress: dict[str, float] = field(default_factory=dict)  # from 0 to 1, by network, for those in training

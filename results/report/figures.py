@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from results.breakdown import Group
-from results.records import METRICS, Cost, Metric, RunRecord
-from results.statistics import Difference
-from results.summary import CandidateSummary, Summary
+from results.analysis.breakdown import Group
+from results.analysis.statistics import Difference
+from results.analysis.summary import CandidateSummary, Summary
+from results.store.records import METRICS, Cost, Metric, RunRecord
 from results.sweep import Proposal
 from search_spaces.frequencies import GRID, Pair
 

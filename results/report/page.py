@@ -11,14 +11,13 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from results import terminal
-from results.breakdown import Group
+from results.analysis.breakdown import Group
+from results.analysis.summary import Summary, leaders
 from results.outputs import FIGURES, write_file
-from results.prose import methods
-from results.records import METRICS, Cost, RunId
-from results.report import figures, tables
+from results.report import figures, tables, terminal
 from results.report.tables import Table
-from results.summary import Summary, leaders
+from results.report.text import methods
+from results.store.records import METRICS, Cost, RunId
 from results.sweep import Evidence, Plan, Sweep
 
 MOST_DRAWN = 30  # candidates in a figure; the table has them all

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from results import terminal
-from results.breakdown import Group
-from results.prose import markdown_text
-from results.records import METRICS, Cost, Metric
-from results.summary import CandidateSummary, Summary
+from results.analysis.breakdown import Group
+from results.analysis.summary import CandidateSummary, Summary
+from results.report import terminal
+from results.report.text import markdown_text
+from results.store.records import METRICS, Cost, Metric
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

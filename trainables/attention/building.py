@@ -10,7 +10,7 @@ from ultralytics.utils.torch_utils import initialize_weights
 
 from search_spaces.candidates import Attachment
 from search_spaces.variants import VARIANTS
-from trainables.user_class import ClassSource
+from trainables.attention.user_class import ClassSource
 
 
 def describe(attachment: Attachment, sources: Mapping[str, ClassSource]) -> dict[str, Any]:

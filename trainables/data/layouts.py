@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from search_spaces.errors import InputError
 from search_spaces.text import read_text, read_yaml
-from trainables.data.boxes import MAX_LABEL_BYTES, Labeller, Listing
-from trainables.data.coco_labels import read_coco
+from trainables.data.formats.boxes import MAX_LABEL_BYTES, Labeller, Listing
+from trainables.data.formats.coco import read_coco
+from trainables.data.formats.voc import read_voc
+from trainables.data.formats.yolo import read_labels
 from trainables.data.images import SUFFIXES
-from trainables.data.voc_labels import read_voc
-from trainables.data.yolo_labels import read_labels
 
 MAX_LIST_BYTES = 256 * 2**20
 MAX_CLASSES = 100_000

@@ -8,8 +8,8 @@ from filelock import FileLock
 from pydantic import TypeAdapter
 
 from results.files import replacing
-from results.ledger import FIRST_PATIENCE, PATIENCE
-from results.s3_store import S3Store
+from results.store.ledger import QUICK_RETRY_SECONDS, RETRY_SECONDS
+from results.store.s3 import S3Store
 from search_spaces.errors import InputError
 from search_spaces.hashing import digest
 from trainables.data.dataset import Dataset
@@ -27,7 +27,7 @@ def read_s3_dataset(address: str, test_share: float, announce: Callable[[str], N
     """`address` names a prefix, or a data YAML with the data beside and below it."""
     named = PurePosixPath(address).suffix.lower() in _DESCRIPTIONS and address.count("/") > 2
     prefix, _, file = address.rpartition("/") if named else (address, "", "")
-    bucket = S3Store(prefix, FIRST_PATIENCE, role="data set")
+    bucket = S3Store(prefix, QUICK_RETRY_SECONDS, role="data set")
     key = digest(bucket.address)
     folder = cache_folder("mirrors") / key
     with FileLock(folder.with_suffix(".lock")):
@@ -66,7 +66,7 @@ def _refresh(bucket: S3Store, folder: Path, key: str, announce: Callable[[str], 
     if missing := listed.keys() - kept.keys():
         announce(f"Fetching {len(missing):,} files from {bucket.address}.")
         remember("mirrors", key, _TOKENS, kept)
-        bucket.patience = PATIENCE
+        bucket.patience = RETRY_SECONDS
         try:
             with ThreadPoolExecutor(16) as pool:
                 list(pool.map(fetch, missing))

@@ -9,8 +9,8 @@ import numpy as np
 
 from search_spaces.errors import InputError, suggest
 from trainables.data import published
-from trainables.data.boxes import Box, Listing
 from trainables.data.dataset import Dataset, Sample, Split
+from trainables.data.formats.boxes import Box, Listing
 from trainables.data.images import ImageFacts, check_images
 from trainables.data.layouts import MAX_CLASSES, Layout, find_layout
 

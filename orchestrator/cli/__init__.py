@@ -1,0 +1,5 @@
+"""The command line, which only parses options and prints."""
+
+from orchestrator.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,1 @@
+"""Watching a sweep while it runs."""

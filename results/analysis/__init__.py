@@ -1,0 +1,1 @@
+"""From the scores of finished runs to statistics and a verdict."""

@@ -1,0 +1,1 @@
+"""The store, which holds all the state of every sweep."""

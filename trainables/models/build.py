@@ -1,0 +1,62 @@
+"""The one way to build a detector and attach attention to it."""
+
+import copy
+import random
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from ultralytics.nn.tasks import DetectionModel, load_checkpoint
+
+from _attnsweep import insert
+from search_spaces.candidates import Attachment
+from search_spaces.hashing import digest
+from trainables.attention.building import describe
+from trainables.attention.user_class import ClassSource
+
+
+def seed_everything(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)
+
+
+def derive_seed(*parts: int | str) -> int:
+    """An independent 32-bit seed for each purpose and position."""
+    return int(digest(*parts)[:8], 16)
+
+
+def build_detector(
+    config: Mapping[str, Any],
+    names: Sequence[str],
+    seed: int,
+    weights: Path | None = None,
+    remap_classes: bool = True,
+) -> Any:
+    """Ultralytics' detector, with the starting weights that `yolo train` gives it."""
+    seed_everything(seed)
+    model = DetectionModel(copy.deepcopy(dict(config)), nc=len(names), ch=3, verbose=False)
+    if remap_classes:
+        model.names = dict(enumerate(names))
+    if weights:
+        model.load(load_checkpoint(weights)[0], verbose=False)
+    model.names = dict(enumerate(names))
+    model.nc = len(names)
+    return model
+
+
+def attach(model: Any, attachments: Sequence[Attachment], seed: int, sources: Mapping[str, ClassSource]) -> None:
+    """No other tensor changes its name or value. The modules are also recorded in `model.yaml`."""
+    model.yaml["attention"] = [describe(attachment, sources) for attachment in attachments]
+    for description in model.yaml["attention"]:
+        seed_everything(derive_seed("attention", seed, description["layer"]))
+        insert(model.model, description)
+
+
+def is_attention(name: str) -> bool:
+    """Whether a detector's module or tensor of this name, such as `model.4.attention.module`, is one of ours."""
+    return name.split(".")[2:3] == ["attention"]

@@ -1,0 +1,1 @@
+"""What is particular to one computer-vision task: its loss and its score."""

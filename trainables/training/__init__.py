@@ -1,0 +1,1 @@
+"""The training loop. It needs no Ray."""
