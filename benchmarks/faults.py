@@ -17,11 +17,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-
-from benchmarks.measure import RUN
-from benchmarks.minio import running_minio
-from benchmarks.proxy import FaultyProxy
 from orchestrator.cluster.private_ray import is_running
+
+from benchmarks.support.measure import RUN
+from benchmarks.support.minio import running_minio
+from benchmarks.support.proxy import FaultyProxy
 from results.store.ledger import open_store
 from trainables.data import demo
 

@@ -18,9 +18,10 @@ from pathlib import Path
 from typing import Any
 
 import cv2
+from orchestrator.cluster.private_ray import environment
+from trainables.job import Cohort, Experiment, TrialStatus
 
 from benchmarks import peer
-from orchestrator.cluster.private_ray import environment
 from results.store.ledger import Ledger, open_store
 from results.store.records import RunRecord, Setup
 from results.sweep import Run
@@ -28,7 +29,6 @@ from search_spaces.recipe import Recipe
 from trainables.data import demo
 from trainables.data.reading import read_dataset
 from trainables.environment import ALLOCATOR
-from trainables.job import Cohort, Experiment, TrialStatus
 from trainables.models.find import find_model
 
 ACCURACY_MARGIN = 0.1  # so few short runs can show only a gross loss

@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 
 from benchmarks.faults import Victim, wait_until
-from benchmarks.measure import ROOT, RUN, measure
+from benchmarks.support.measure import ROOT, RUN, measure
 from orchestrator.cli.report import read_states
 from results.store.ledger import Ledger
 from results.store.records import Epoch, RunRecord

@@ -9,11 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.minio import running_minio
-from benchmarks.ray_nodes import RayNodes
-from benchmarks.simulation import make_sweep, ratios
-from orchestrator.cluster.hardware import TrialLayout
 from orchestrator.cluster.private_ray import RAY_SWITCHES
+
+from benchmarks.support.minio import running_minio
+from benchmarks.support.ray_nodes import RayNodes
+from benchmarks.support.simulation import make_sweep, ratios
+from orchestrator.cluster.hardware import TrialLayout
 
 
 def main() -> None:
@@ -29,7 +30,7 @@ def main() -> None:
         os.environ.update(RAY_SWITCHES | cluster.env | minio.environment)
         import ray
 
-        from benchmarks.stand_in import stand_in_sweep
+        from benchmarks.support.stand_in import stand_in_sweep
 
         ray.init(cluster.address, log_to_driver=False)
         sweep = make_sweep(ratios(slots - 1), grid=True, seeds=options.seeds)

@@ -10,11 +10,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.faults import Victim
-from benchmarks.measure import RUN, measure
-from benchmarks.minio import running_minio
-from benchmarks.scale import fill_store, wide_space
 from trainables.job import CHECKPOINTS_PER_INTERVAL, Cohort
+
+from benchmarks.faults import Victim
+from benchmarks.scale import fill_store, wide_space
+from benchmarks.support.measure import RUN, measure
+from benchmarks.support.minio import running_minio
 
 FREQUENT = 3  # seconds. At the default interval the cost would be lost in the noise of a short sweep.
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks.measure import RUN, measure
+from benchmarks.support.measure import RUN, measure
 
 PEERS = {"stock": False, "tuned": True}
 

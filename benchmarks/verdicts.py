@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 import optuna
-
-from benchmarks.simulation import HOST, SD, Noise, World, make_sweep, planner_for, simulate
-from orchestrator.planning.planner import Planner
 from orchestrator.planning.searches import FrequencySearch
+
+from benchmarks.support.simulation import HOST, SD, Noise, World, make_sweep, planner_for, simulate
+from orchestrator.planning.planner import Planner
 from results.analysis.summary import summarize
 from results.store.records import RunId, RunRecord
 from results.sweep import Evidence

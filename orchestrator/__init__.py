@@ -4,12 +4,18 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-# Ray puts a job's working folder first on the import path, where a user's `results.py` would run in place of ours.
-for _name in ("results", "search_spaces", "trainables"):
-    if (_spec := find_spec(_name)) and _spec.origin and Path(_spec.origin).parent != Path(__file__).parents[1] / _name:
-        print(
-            f"Error: {_spec.origin} hides attnsweep's own `{_name}`. "
-            "Rename it, or keep it out of PYTHONPATH and of a job's --working-dir.",
-            file=sys.stderr,
-        )
-        raise SystemExit(2)
+
+def _refuse_hidden_packages() -> None:
+    """Ray puts a job's working folder first on the import path, where a user's `results.py` would run as ours."""
+    for package in ("results", "search_spaces", "trainables"):
+        spec = find_spec(package)
+        if spec and spec.origin and Path(spec.origin).parent != Path(__file__).parents[1] / package:
+            print(
+                f"Error: {spec.origin} hides attnsweep's own `{package}`. "
+                "Rename it, or keep it out of PYTHONPATH and of a job's --working-dir.",
+                file=sys.stderr,
+            )
+            raise SystemExit(2)
+
+
+_refuse_hidden_packages()

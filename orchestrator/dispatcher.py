@@ -1,147 +1,183 @@
-"""From the planner's runs to cohorts for free workers, and from the cohorts' ends back to the planner."""
+"""From the plan's runs to cohorts for free workers, and from each trial's end back to the plan."""
 
+import time
 import uuid
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from orchestrator.cluster.hardware import TrialLayout
-from orchestrator.planning.planner import Planner
+from orchestrator.blame import MAX_LOSSES, Blame
+from orchestrator.cluster.hardware import TrialLayout, trials_per_gpu
+from orchestrator.listener import Listener
+from orchestrator.state import SweepState
+from results.plan import Run
+from results.report.cells import points
 from results.store.base import StoreError
-from results.store.checkpoints import Checkpoints, clear_finished
-from results.store.ledger import INDEX_LAG, Ledger
-from results.store.records import Epoch, Failure, RunId
-from results.sweep import Evidence, Run
-from trainables.job import Cohort, TrialStatus
-
-MAX_FAILURES = 3  # in a row, for one candidate
-MAX_LOSSES = 6  # of workers, for one run, with no new checkpoint between them
+from results.store.checkpoints import Checkpoints, delete_checkpoints_of
+from results.store.ledger import Ledger
+from results.store.records import METRICS, Failure, RunRecord
+from trainables.trial import Cohort, TrialStatus
 
 
 @dataclass
 class ActiveTrial:
+    """A cohort that Tune has been given, and the last that was heard of it."""
+
     cohort: Cohort
-    report: TrialStatus = field(default_factory=TrialStatus)
-    placed: bool = False  # on a node
-    started: bool = False
+    status: TrialStatus = field(default_factory=TrialStatus)
+    has_worker: bool = False
+    has_started: bool = False  # training
+    last_activity: float = field(default_factory=time.monotonic)  # when its status last showed a change
+    hung_while: str | None = None  # set if it is being stopped because it hangs
 
     @property
-    def remaining(self) -> float:
-        """In runs."""
-        return sum(1 - share for share in self.report.progress.values()) if self.started else len(self.cohort.tasks)
+    def runs_left(self) -> float:
+        if not self.has_started:
+            return len(self.cohort.runs)
+        return sum(1 - progress for progress in self.status.progress.values())
 
 
 class Dispatcher:
-    """Talks to the store only when it is made and when a cohort ends."""
+    """Trials are known by their cohort's `attempt`. The store is read only when a trial ends."""
 
-    def __init__(self, planner: Planner, ledger: Ledger, write: bool = True) -> None:
-        self.planner, self.ledger, self.study = planner, ledger, planner.sweep.study
-        self._split = planner.sweep.data.test.digest
-        self._runs, self._tests = ledger.runs(self.study, write), ledger.tests(self.study, self._split)
-        self._given_up: set[str] = set()
-        self.evidence = Evidence(self._runs, self._tests, self._given_up)
-        self.plan = planner.plan(self.evidence)
-        self.flights: dict[str, ActiveTrial] = {}
-        self.trained: set[RunId] = set()
-        self.failures: list[Failure] = []
-        self.news: list[str] = []  # for the display to take
-        self.curves: list[tuple[Run, tuple[Epoch, ...]]] = []  # likewise, for TensorBoard
-        self._warned: set[str] = set()
-        self._strikes: Counter[str] = Counter()
-        self._losses: Counter[RunId] = Counter()
-        self._checkpointed: dict[RunId, int] = {}
+    def __init__(self, state: SweepState, listener: Listener, checkpoint_seconds: float = 60.0) -> None:
+        self.state = state
+        self.listener = listener
+        self.checkpoint_seconds = checkpoint_seconds
+        self.blame = Blame()
+        self.trials: dict[str, ActiveTrial] = {}
+        self.parked: dict[str, str] = {}  # trials that only hold a retired GPU, each with that GPU
+        self.has_trained = False  # whether any trial has got as far as training
+        self.layout = TrialLayout(1, 0)  # as of the last cohort
+        self._warnings: set[str] = set()
 
-    def launch(self, layout: TrialLayout, checkpoint_seconds: float) -> Cohort | None:
-        """The next cohort, if a worker is free and there is anything for it."""
-        width = layout.slots + layout.pending
-        if len(self.flights) >= width:
+    def next_cohort(self, layout: TrialLayout) -> Cohort | None:
+        """Return the cohort for a new trial, or None if no worker is free or there is nothing for it."""
+        self.layout = layout
+        if len(self.trials) >= layout.slots + layout.pending:
             return None
-        flying = {task.run for flight in self.flights.values() for task in flight.cohort.tasks}
-        plan = self.plan
-        spare = plan.spare if len(self.flights) < layout.slots else []  # not worth a new node
-        for tier in (plan.todo[: plan.blocking], plan.todo[plan.blocking :], spare):
-            if ready := [task for task in tier if task.run not in flying]:
-                break
-        else:
+        runs = self._choose_runs(layout)
+        if not runs:
             return None
-        # A worker takes its fair share of what is left, so that all finish together.
-        work = len(ready) + sum(flight.remaining for flight in self.flights.values())
-        size = 1 if tier is spare else max(1, int(work / width + 0.5))
-        tasks: list[Run] = []
-        for task in (task for task in ready if task.seed == ready[0].seed):
-            # Each lost worker halves the cohorts of its runs: that cures a lack of memory, and isolates a crash.
-            size = min(size, max(1, layout.cohort >> self._losses[task.run]))
-            if len(tasks) >= size:
-                break
-            tasks.append(task)
-        cohort = Cohort(tuple(tasks), uuid.uuid4().hex[:12], layout.device, layout.loaders, checkpoint_seconds)
-        self.flights[cohort.attempt] = ActiveTrial(cohort)
+        attempt, retired = uuid.uuid4().hex[:12], frozenset(self.blame.retired_gpus)
+        cohort = Cohort(tuple(runs), attempt, layout.device, layout.loaders, self.checkpoint_seconds, retired)
+        self.trials[attempt] = ActiveTrial(cohort)
         return cohort
 
-    def hear(self, attempt: str, report: TrialStatus) -> None:
-        flight = self.flights[attempt]
-        flight.report, flight.placed, flight.started = report, True, flight.started or bool(report.progress)
-        if report.warning and report.warning not in self._warned:
-            self._warned.add(report.warning)
-            self.news.append(f"Note: {report.warning}")
-        self.curves += [(task, report.curves.get(task.run.network, ())) for task in flight.cohort.tasks]
+    def _choose_runs(self, layout: TrialLayout) -> list[Run]:
+        """First the starting model, then what the next decision waits for, then what is certain, then spare runs."""
+        plan = self.state.plan
+        taken = {run.id for trial in self.trials.values() for run in trial.cohort.runs}
+        if plan.start and plan.start.id not in taken and plan.start in plan.later:
+            return [plan.start]  # alone, because it takes only seconds
+        for runs in (plan.awaited, plan.later):
+            if ready := [run for run in runs if run.id not in taken]:
+                return self._fair_share(ready, layout)
+        has_idle_worker = len(self.trials) < layout.slots  # a spare run is not worth a new node
+        return [run for run in plan.spare if run.id not in taken][:1] if has_idle_worker else []
 
-    def land(self, attempt: str, crash: str | None = None) -> None:
-        """A cohort has ended, by `crash` if its worker was lost. The store says what it achieved."""
-        flight = self.flights.pop(attempt)
-        report = flight.report
-        if report.fatal:
-            raise StoreError(report.fatal)
-        self.ledger.stop_beating(self.study, attempt)
-        failures = {failure.run: failure for failure in report.failures}
-        for task in flight.cohort.tasks:
-            self._collect(task, attempt)
-            if task.done(self.evidence):
-                self._strikes[task.run.network] = 0
-            elif task.run in failures:
-                self._strikes[task.run.network] += 1
-                self._fail(task, attempt, failures[task.run], self._strikes[task.run.network] >= MAX_FAILURES)
+    def _fair_share(self, ready: Sequence[Run], layout: TrialLayout) -> list[Run]:
+        """Take runs of one seed, and only one worker's share of what is left, so that all workers end together."""
+        work_left = len(ready) + sum(trial.runs_left for trial in self.trials.values())
+        size = max(1, int(work_left / (layout.slots + layout.pending) + 0.5))
+        runs: list[Run] = []
+        for run in ready:
+            if run.seed != ready[0].seed:
+                continue
+            # Each lost worker halves the cohorts of its runs. That cures a lack of memory, and isolates a crash.
+            size = min(size, max(1, layout.cohort // 2 ** self.blame.losses(run)))
+            if len(runs) >= size:
+                break
+            runs.append(run)
+        return runs
+
+    def update(self, attempt: str, status: TrialStatus) -> None:
+        """Take a trial's latest status."""
+        if attempt in self.parked:
+            return
+        trial = self.trials[attempt]
+        if status.activity_count != trial.status.activity_count or not trial.has_worker:
+            trial.last_activity = time.monotonic()
+        trial.status = status
+        trial.has_worker = True
+        trial.has_started = trial.has_started or bool(status.progress)
+        self.has_trained = self.has_trained or trial.has_started
+        if status.warning:
+            self._warn_once(status.warning)
+        if status.gpu and status.gpu_fault:
+            del self.trials[attempt]  # so its runs go to other workers, and nothing counts against them
+            self.parked[attempt] = status.gpu
+            if status.gpu not in trial.cohort.retired_gpus:
+                self.blame.retire(status.gpu, status.gpu_fault)
+                self._warn_once(f"{status.gpu} cannot train, and gets no more work. {status.gpu_fault}")
+
+    def finish(self, attempt: str, crash: str | None = None) -> None:
+        """A trial has ended, by `crash` if its worker was lost. The store says what it achieved."""
+        if self.parked.pop(attempt, None):
+            return
+        state, trial = self.state, self.trials.pop(attempt)
+        if trial.status.fatal:
+            raise StoreError(trial.status.fatal)
+        state.ledger.delete_heartbeat(state.sweep.experiment, attempt)
+        failures = {failure.run_id: failure for failure in trial.status.failures}
+        for run in trial.cohort.runs:
+            if record := state.reload(run):
+                self._announce(run, record, attempt)
+            if state.evidence.is_done(run):
+                self.blame.succeeded(run)
+            elif run.id in failures:
+                self._fail(run, attempt, failures[run.id].cause, failures[run.id].log, self.blame.failed(run))
             else:
-                self._lose(task, flight, crash or report.lost or "The trial ended early.")
-        self.plan = self.planner.plan(self.evidence)
+                self._lose(run, trial, crash)
+        state.replan()
 
-    def _collect(self, task: Run, attempt: str) -> None:
-        if task.run not in self._runs and (record := self.ledger.run(self.study, task.run)):
-            self._runs[task.run] = record
-            if record.attempt == attempt:
-                self.trained.add(task.run)
-            result = "diverged" if record.status == "diverged" else f"mAP50-95 {100 * record.map50_95:.2f} on val"
-            self.news.append(f"{task.candidate.name}, seed {task.seed}: {result}")
-            if len(self._runs) % INDEX_LAG == 0:
-                self.ledger.runs(self.study, refresh_index=True)
-        if task.test and (score := self.ledger.test(self.study, self._split, task.run)):
-            self._tests[task.run] = score
+    def _announce(self, run: Run, record: RunRecord, attempt: str) -> None:
+        sweep = self.state.sweep
+        result = f"{METRICS[sweep.rules.metric]} {points(record.of(sweep.rules.metric))} on val"
+        if run == self.state.plan.start:
+            assert sweep.start
+            self.listener.note(f"{sweep.start.name}, without any training: {result}")
+            return
+        if record.attempt == attempt:
+            self.state.trained.add(run.id)
+        self.listener.note(f"{run.name}: {'diverged' if record.status == 'diverged' else result}")
 
-    def _lose(self, task: Run, flight: ActiveTrial, why: str) -> None:
-        run, step = task.run, flight.report.checkpointed.get(task.run.network, 0)
-        if step > self._checkpointed.get(run, 0):
-            self._checkpointed[run], self._losses[run] = step, 0
-        self._losses[run] += 1
-        cause = why.strip().partition("\n")[0]
-        if self._losses[run] < MAX_LOSSES:
-            self.news.append(f"{task.candidate.name}, seed {task.seed} will be tried again: {cause}")
-        else:
-            failure = Failure(**run._asdict(), cause=f"Stopped {MAX_LOSSES} times without progress. {cause}", log=why)
-            self._fail(task, flight.cohort.attempt, failure, give_up=True)
+    def _lose(self, run: Run, trial: ActiveTrial, crash: str | None) -> None:
+        status = trial.status
+        details = status.stopped_by or crash or "The trial ended early."
+        if trial.hung_while:
+            details = f"Its worker hung while {trial.hung_while}."
+        cause = details.strip().partition("\n")[0]
+        suspect_gpu = status.gpu if crash or status.gpu_may_be_at_fault else None
+        other_gpus = bool(self.layout.gpus) and self.layout.slots > trials_per_gpu(self.layout.gpus)
+        checkpointed = status.checkpointed.get(run.candidate.network, 0)
 
-    def _fail(self, task: Run, attempt: str, failure: Failure, give_up: bool) -> None:
-        failure = Failure(**failure.model_dump(exclude={"time", "gave_up"}), gave_up=give_up)
-        self.failures.append(failure)
-        self.ledger.add_failure(self.study, attempt, failure)
-        if give_up:
-            self._given_up.add(task.run.network)
+        culprit = self.blame.lost(run, checkpointed, suspect_gpu, cause, other_gpus)
+        if culprit == "the candidate":
+            cause = f"It stopped {MAX_LOSSES} times without progress. {cause}"
+            self._fail(run, trial.cohort.attempt, cause, details, give_up=True)
+            return
+        if culprit == "the GPU":
+            self._warn_once(f"{suspect_gpu} keeps failing, and gets no more work. {cause}")
+        self.listener.note(f"{run.name} will be tried again. {cause}")
+
+    def _fail(self, run: Run, attempt: str, cause: str, log: str, give_up: bool) -> None:
+        self.state.add_failure(attempt, Failure(**run.id._asdict(), cause=cause, log=log, gave_up=give_up))
         outcome = "failed, and the candidate is given up" if give_up else "failed"
-        self.news.append(f"{task.candidate.name}, seed {task.seed} {outcome}: {failure.cause}")
+        self.listener.note(f"{run.name} {outcome}: {cause}")
 
-    def tidy(self) -> None:
-        """Once the workers are gone. Checkpoints stay, unless their runs are finished or no longer wanted."""
-        for attempt, flight in self.flights.items():
-            self.ledger.stop_beating(self.study, attempt)
-            for task in flight.cohort.tasks if self.plan.stage == "finished" else ():
-                Checkpoints(self.ledger.store, task.run.key(self.study), attempt).withdraw()
-        self.flights.clear()
-        clear_finished(self.ledger.store, {run.key(self.study) for run in self._runs})
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            self.listener.warn(text)
+
+    def tidy(self, ledger: Ledger) -> None:
+        """Clean up once the workers are gone. Checkpoints stay, unless their runs are finished or no longer wanted."""
+        state, experiment = self.state, self.state.sweep.experiment
+        for attempt, trial in self.trials.items():
+            ledger.delete_heartbeat(experiment, attempt)
+            if state.is_finished:  # so these were spare runs
+                for run in trial.cohort.runs:
+                    Checkpoints(ledger.store, run.id.key(experiment), attempt).delete_own()
+        self.trials.clear()
+        finished = state.evidence.runs.keys() - state.evidence.to_mend
+        delete_checkpoints_of(ledger.store, {run_id.key(experiment) for run_id in finished})

@@ -15,11 +15,12 @@ MAX_TRIALS = 1024
 
 @dataclass(frozen=True)
 class Options:
-    """None stands for an option that was not given."""
+    """The options of `attnsweep run`. None stands for one that was not given."""
 
     space: str
     data: str | None = None
     test_share: float = 0.0
+    skip_bad_files: bool = False
     recipe: dict[str, Any] = field(default_factory=dict)  # from the options that have names of their own
     assignments: list[str] = field(default_factory=list)  # KEY=VALUE, from --set
     rules: dict[str, Any] = field(default_factory=dict)
@@ -32,13 +33,12 @@ class Options:
     gpus_per_trial: float | None = None
     checkpoint_seconds: float = 60.0
     dry_run: bool = False
-    json: bool = False
-    command: str = ""
+    command: str = ""  # as it would be typed again
 
     def __post_init__(self) -> None:
         if not 0 <= (self.gpus_per_trial or 0) <= 1:
             raise InputError(
-                f"--gpus-per-trial must be from 0 to 1, not {self.gpus_per_trial:g}: a run trains on one GPU."
+                f"--gpus-per-trial must be from 0 to 1, not {self.gpus_per_trial:g}, because a run trains on one GPU."
             )
         if self.cpus_per_trial is not None and self.cpus_per_trial < 1:
             raise InputError(f"--cpus-per-trial must be 1 or more, not {self.cpus_per_trial}.")
@@ -51,5 +51,6 @@ class Options:
                 "--address is auto or HOST:PORT, as for `ray start --address`. To go through a dashboard, use "
                 "`ray job submit --address http://HOST:8265 --working-dir . -- attnsweep run …`."
             )
-        if self.address and "://" not in self.store and "working_dir_files" in Path(self.store).absolute().parts:
+        is_in_job_folder = "://" not in self.store and "working_dir_files" in Path(self.store).absolute().parts
+        if self.address and is_in_job_folder:
             raise InputError("Ray deletes a job's working folder at its end. Use --store s3://bucket/prefix.")

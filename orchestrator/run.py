@@ -1,10 +1,12 @@
-"""`python orchestrator/run.py OPTIONS`, which is `attnsweep run OPTIONS`."""
+"""`python orchestrator/run.py OPTIONS`, which is the same as `attnsweep run OPTIONS`."""
 
+import os
 import sys
-from pathlib import Path
 
 if __name__ == "__main__":
-    sys.path[0] = str(Path(__file__).resolve().parent.parent)
-    from orchestrator.cli import main
-
+    try:
+        sys.path[0] = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))  # noqa: PTH120 - pathlib is slow
+        from orchestrator.cli import main
+    except KeyboardInterrupt:
+        sys.exit(130)
     main("run")

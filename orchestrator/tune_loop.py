@@ -1,4 +1,4 @@
-"""Ray Tune, driven by the dispatcher. Every start makes a fresh Tuner: the store is the only state."""
+"""Ray Tune, driven by the dispatcher. Every command makes a new Tuner, because the store is the only state."""
 
 from pathlib import Path
 from typing import Any
@@ -6,36 +6,41 @@ from typing import Any
 import ray
 from ray import tune
 
-from orchestrator.cluster.private_ray import environment
+from orchestrator.monitoring.watch import Watch
 from orchestrator.options import MAX_TRIALS
-from orchestrator.watch import Watch
-from results.credentials import AWS_SECRETS, redact
-from trainables.job import Experiment
+from results.credentials import AWS_SECRETS, redact, remember_secrets
+from trainables.environment import changed_environment
+from trainables.experiment import Experiment
 from trainables.worker.node import NodeRequirements
+from trainables.worker.ray_internals import kill_trial, unwrap_tune_error
 from trainables.worker.tune_adapter import CohortTrainable
 
-REPORTS_PER_SECOND = 32  # from all trials together, at most: Tune takes them one at a time
+STATUSES_PER_SECOND = 32  # from all trials together, at most, because Tune takes them one at a time
 
 
-class _Over(Exception):
+class _Stop(Exception):
     """Ends the Tuner without waiting for spare runs."""
 
 
-class PlannerSearcher(tune.search.Searcher):
-    def __init__(self, watch: Watch, checkpoint_seconds: float) -> None:
+class _DispatchingSearcher(tune.search.Searcher):
+    """Gives Tune the dispatcher's cohorts as trials."""
+
+    def __init__(self, watch: Watch) -> None:
         super().__init__()
-        self.watch, self.dispatcher, self.checkpoint_seconds = watch, watch.dispatcher, checkpoint_seconds
+        self.watch = watch
 
     def suggest(self, trial_id: str) -> Any:
-        if self.dispatcher.plan.stage == "finished":
+        dispatcher, layout = self.watch.dispatcher, self.watch.current_layout()
+        if dispatcher.state.is_finished:
             return tune.search.Searcher.FINISHED
-        layout = self.watch.layout
-        cohort = self.dispatcher.launch(layout, self.checkpoint_seconds)
-        interval = max(1, layout.slots / REPORTS_PER_SECOND)
-        return cohort and {"cohort": cohort, "resources": layout.resources, "report_seconds": interval}
+        cohort = dispatcher.next_cohort(layout)
+        if cohort is None:
+            return None  # Tune asks again later
+        status_seconds = max(1, layout.slots / STATUSES_PER_SECOND)
+        return {"cohort": cohort, "resources": layout.resources, "status_seconds": status_seconds}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """`_Listener` hears of it, along with the cause of an error."""
+        """`_TrialEvents` hears of it, together with the cause of an error."""
 
     def save(self, checkpoint_path: str) -> None:
         Path(checkpoint_path).touch()
@@ -44,65 +49,78 @@ class PlannerSearcher(tune.search.Searcher):
         return {}  # Tune pickles searchers and callbacks, and nothing ever loads them
 
 
-class _Listener(tune.Callback):
+class _TrialEvents(tune.Callback):
+    """Passes Tune's events to the dispatcher."""
+
     def __init__(self, watch: Watch) -> None:
-        self.dispatcher, self.tick = watch.dispatcher, watch.tick
+        self.watch = watch
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
-        self.dispatcher.hear(trial.config["cohort"].attempt, result["report"])
+        self.watch.update(_attempt(trial), result["status"])
 
     def on_trial_complete(self, trial: Any, **_: Any) -> None:
-        self.dispatcher.land(trial.config["cohort"].attempt)
+        self.watch.finish(_attempt(trial))
 
     def on_trial_error(self, trial: Any, **_: Any) -> None:
         details = redact(str(trial.get_error() or ""))
-        self.dispatcher.land(trial.config["cohort"].attempt, f"Its worker was lost.\n{details}")
+        self.watch.finish(_attempt(trial), f"Its worker was lost.\n{details}")
 
-    def on_step_end(self, **_: Any) -> None:
-        if not self.tick() or self.dispatcher.plan.stage == "finished":
-            raise _Over
+    def on_step_end(self, trials: list[Any], **_: Any) -> None:
+        to_kill = self.watch.tick()
+        if self.watch.should_stop():
+            raise _Stop
+        if to_kill:
+            for trial in trials:
+                if _attempt(trial) in to_kill:
+                    kill_trial(trial)
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
 
+def _attempt(trial: Any) -> str:
+    return str(trial.config["cohort"].attempt)
+
+
 def run_trials(
-    study: Experiment,
-    admission: NodeRequirements | None,
+    experiment: Experiment,
+    requirements: NodeRequirements | None,
     watch: Watch,
-    checkpoint_seconds: float,
     scratch: Path,
     trainable: type[CohortTrainable] = CohortTrainable,
 ) -> None:
-    """Train until the plan is finished, or the watch says to stop."""
-    store = watch.dispatcher.ledger.store.address
+    """Train on the connected cluster, until the plan is finished or the time is up."""
     tuner = tune.Tuner(
         trainable,
-        param_space={"study": ray.put(study), "admission": ray.put(admission), "store": store},
+        param_space={
+            "experiment": ray.put(experiment),
+            "requirements": ray.put(requirements),
+            "store": watch.dispatcher.state.ledger.store.address,
+        },
         tune_config=tune.TuneConfig(
-            search_alg=PlannerSearcher(watch, checkpoint_seconds),
+            search_alg=_DispatchingSearcher(watch),
             num_samples=-1,
             reuse_actors=True,
             trial_name_creator=lambda trial: trial.config["cohort"].name,
-            trial_dirname_creator=lambda trial: trial.config["cohort"].attempt,
+            trial_dirname_creator=_attempt,
         ),
         run_config=tune.RunConfig(
             name="sweep",
             storage_path=str(scratch / "tune"),
             verbose=0,
-            callbacks=[_Listener(watch)],
+            callbacks=[_TrialEvents(watch)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     )
-    # Tune would copy the keys into each actor's description, which the dashboard shows. And it would keep only one
-    # trial pending, which starves an autoscaler.
-    redact("")
+    remember_secrets()
+    # Tune would copy these keys to where the dashboard shows them.
+    changes: dict[str, str | None] = dict.fromkeys(AWS_SECRETS)
+    # It would also keep only one trial waiting, so an autoscaler would add only one node at a time.
+    changes["TUNE_MAX_PENDING_TRIALS_PG"] = str(MAX_TRIALS)
     try:
-        with environment(dict.fromkeys(AWS_SECRETS) | {"TUNE_MAX_PENDING_TRIALS_PG": str(MAX_TRIALS)}):
+        with changed_environment(changes):
             tuner.fit()
-    except Exception as error:
-        raised: BaseException = error
-        while type(raised).__name__ == "TuneError" and (inner := raised.__cause__ or raised.__context__):
-            raised = inner  # Tune wraps what callbacks raise
-        if not isinstance(raised, _Over):
-            raise raised from None
+    except Exception as wrapped:
+        error = unwrap_tune_error(wrapped)
+        if not isinstance(error, _Stop):
+            raise error from None

@@ -1,57 +1,84 @@
-"""What a sweep asks, what is known so far, and what the planner makes of the two."""
+"""What a sweep asks. With the records of its runs, this is all that planning and reporting need."""
 
 import time
-from collections.abc import Mapping, Set
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from results.store.records import Metric, Record, RunId, RunRecord, Score, Setup
-from search_spaces.candidates import Candidate, HostModel
-from search_spaces.hashing import digest
+from results.store.records import EarlierUse, Metric, Record, Setup
+from search_spaces.candidates import HostModel, Untrained
+from search_spaces.hashing import digest, key_fields
 from search_spaces.space import Space
 from search_spaces.strict import Strict
 
-FIRST_CONFIRMATION_SEED = 1000
-MAX_SEEDS = 300  # screening takes up to twice as many, and must stay below the confirmation's
+MAX_SEEDS = 300  # screening takes up to twice as many, and must stay below the first seed of confirmation
+REVISION = 2  # of sweeps that this version starts. Those of version 0.1 have 1, and keep the design they ran with.
 
 
 class Rules(Strict):
+    """How a sweep spends its runs and reaches its verdict."""
+
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)] = 5
     grid: bool = False
     metric: Metric = "map50_95"
-    min_gain: NonNegativeFloat = 0.5  # in points, which are hundredths
+    min_gain: NonNegativeFloat = 0.5  # in points, which are hundredths of mAP
     max_runs: PositiveInt | None = None
     max_hours: PositiveFloat | None = None
-    slots: PositiveInt = 1  # trials at once, which turns hours into runs
+    slots: PositiveInt = 1  # trials at once, by which hours are turned into runs
+
+    def key_fields(self) -> dict[str, Any]:
+        """The rules as they go into a sweep's id."""
+        released = ("seeds", "grid", "metric", "min_gain", "max_runs", "max_hours")
+        return key_fields(self, always=released, never=("slots",))
 
 
 class SplitFacts(BaseModel, frozen=True):
+    """The size of a split, and the hash of its content."""
+
     images: int
     boxes: int
     digest: str
     found_images: int = 0  # in the files, before any were left out or moved to another split
     found_boxes: int = 0
+    labelled_images: int | None = None  # those with at least one object
+    objects: tuple[int, ...] = ()  # of each class
+
+
+class ValHalf(SplitFacts, frozen=True):
+    """The half of val that is held out for the verdict, where there is no test split."""
+
+    indices: tuple[int, ...]  # of its images in val
 
 
 class DataFacts(BaseModel, frozen=True):
+    """What a report says about the data, which it does not have at hand."""
+
     classes: tuple[str, ...]
     train: SplitFacts
     val: SplitFacts
     test: SplitFacts
     notes: tuple[str, ...] = ()
     demonstration: bool = False
+    source: str = ""  # as the user named it
+    val_repeats_train: bool = False
 
 
-class Sweep(Record, frozen=True):
-    """All that planning and reporting need, so that both work from the store alone."""
+class StartingModel(BaseModel, frozen=True):
+    """Starting weights that may already predict the data's classes."""
+
+    name: str  # as the user named the file
+    architecture: dict[str, Any]
+    knows_names: bool  # it has every class by name. Otherwise it only has as many classes, under other names.
+
+
+class Sweep(Record, frozen=True, validate_by_name=True, serialize_by_alias=True):
+    """One question about one experiment, as the store keeps it."""
 
     name: str
     space: Space
     host: HostModel
     rules: Rules
-    study: str
+    experiment: str = Field(alias="study")  # the id of all that its runs share
     setup: Setup
     data: DataFacts
     recipe: dict[str, Any]
@@ -59,60 +86,31 @@ class Sweep(Record, frozen=True):
     command: str = ""
     versions: dict[str, str] = {}
     started: float = Field(default_factory=time.time)
+    revision: int = 1
+    start: StartingModel | None = None
+    val_half: ValHalf | None = None
+    earlier_use: EarlierUse = EarlierUse()
+    edits: dict[str, str] = {}  # a hash of each installed package that the user has edited, such as Ultralytics
 
     @property
     def id(self) -> str:
-        return digest(
-            self.study, self.space, self.host, self.rules.model_dump(exclude={"slots"}), self.data.test.digest
-        )
-
-
-@dataclass(frozen=True)
-class Evidence:
-    runs: Mapping[RunId, RunRecord] = field(default_factory=dict)
-    tests: Mapping[RunId, Score] = field(default_factory=dict)
-    given_up: Set[str] = frozenset()  # networks
-
-
-class Run(NamedTuple):
-    candidate: Candidate
-    seed: int
-    test: bool = False  # also score it on the test split
+        host = key_fields(self.host, always=("table", "imgsz", "classes"))
+        parts = [self.experiment, self.space.key_fields(), host, self.rules.key_fields(), self.data.test.digest]
+        if self.val_half:
+            parts.append(self.val_half.digest)
+        return digest(*parts)
 
     @property
-    def run(self) -> RunId:
-        return RunId(self.candidate.network, self.seed)
+    def start_candidate(self) -> Untrained | None:
+        return Untrained(class_names=self.data.classes) if self.start else None
 
-    def done(self, evidence: Evidence) -> bool:
-        run = self.run
-        return run in evidence.runs and (not self.test or run in evidence.tests)
+    @property
+    def has_test_split(self) -> bool:
+        return self.data.test.images > 0
 
-
-class Proposal(NamedTuple):
-    """One point of a search, in Optuna's terms."""
-
-    candidate: Candidate
-    parameters: dict[str, Any]
-    value: float | None
-
-
-@dataclass
-class Plan:
-    """The runs that a sweep is known to need, finished or not."""
-
-    question: str  # identifies the sweep across changes of its rules, for the error budget
-    stage: Literal["search", "screening", "confirmation", "finished"] = "search"
-    candidates: dict[str, Candidate] = field(default_factory=dict)  # by network, the baseline first
-    screened: dict[str, int] = field(default_factory=dict)  # by network: it has the seeds from 0 up to this
-    eliminated: set[str] = field(default_factory=set)
-    finalist: Candidate | None = None
-    confirmation: list[Run] = field(default_factory=list)
-    proposals: list[Proposal] = field(default_factory=list)
-    todo: list[Run] = field(default_factory=list)  # unfinished; first those that the next decision waits for
-    blocking: int = 0  # how many of them it waits for
-    spare: list[Run] = field(default_factory=list)  # likely to be needed, for workers that would idle
-    total: int = 0  # runs in the whole sweep, at most
-
-    def tasks(self) -> list[Run]:
-        screening = (Run(self.candidates[net], seed) for net, count in self.screened.items() for seed in range(count))
-        return [*screening, *self.confirmation]
+    @property
+    def verdict_images(self) -> SplitFacts:
+        """The images on which the verdict is reached."""
+        if self.rules.grid:
+            return self.data.val
+        return self.data.test if self.has_test_split else self.val_half or self.data.val

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from search_spaces.layers import Layer
+
 Pair = tuple[int, int]  # vertical frequency, horizontal frequency
 GRID = 7
 ALL_PAIRS: tuple[Pair, ...] = tuple((u, v) for u in range(GRID) for v in range(GRID))
@@ -30,22 +32,35 @@ def dct_size(stride: int) -> int:
 
 
 def dct_rows(size: int) -> NDArray[np.float64]:
-    """7 × size: the orthonormal DCT-II vector for each of the grid's frequencies, scaled to this size."""
+    """Return 7 × size values: the orthonormal DCT-II vector of each of the grid's frequencies, scaled to this size."""
     frequency = np.arange(GRID)[:, None] * (size // GRID)
-    rows = np.cos(np.pi * frequency * (np.arange(size) + 0.5) / size)
-    return np.asarray(np.sqrt(np.where(frequency == 0, 1, 2) / size) * rows)
+    cosines = np.cos(np.pi * frequency * (np.arange(size) + 0.5) / size)
+    norms = np.sqrt(np.where(frequency == 0, 1, 2) / size)
+    return np.asarray(norms * cosines)
 
 
 def in_window(cells: Any, inputs: Any, size: int, length: int) -> Any:
-    """size × length: does adaptive averaging put this input in this cell? Takes NumPy's or torch's `arange`s."""
+    """Return size × length booleans: whether adaptive average pooling puts each input into each cell.
+
+    `cells` is `arange(size)` and `inputs` is `arange(length)`, from NumPy or from torch.
+    """
     cells = cells[:, None]
-    return (inputs * size < (cells + 1) * length) & ((inputs + 1) * size > cells * length)
+    starts_before_end = inputs * size < (cells + 1) * length
+    ends_after_start = (inputs + 1) * size > cells * length
+    return starts_before_end & ends_after_start
 
 
 @cache
 def usable_pairs(length: int, size: int) -> frozenset[Pair]:
-    """The pairs whose descriptor is not always zero on a length × length map."""
+    """The pairs whose descriptor is not always zero, on a length × length map that is pooled to size × size."""
     window = in_window(np.arange(size), np.arange(length), size, length)
-    folded = dct_rows(size) @ (window / window.sum(1, keepdims=True))
-    alive = np.abs(folded).max(1) > 1e-9
-    return frozenset((u, v) for u, v in ALL_PAIRS if alive[u] and alive[v])
+    pooling = window / window.sum(1, keepdims=True)
+    survives = np.abs(dct_rows(size) @ pooling).max(1) > 1e-9
+    return frozenset((u, v) for u, v in ALL_PAIRS if survives[u] and survives[v])
+
+
+@cache
+def pairs_usable_on(layers: tuple[Layer, ...], imgsz: int) -> tuple[Pair, ...]:
+    """The pairs that vanish on none of these layers' maps, for images of this size."""
+    by_layer = [usable_pairs(imgsz // layer.stride, dct_size(layer.stride)) for layer in layers]
+    return tuple(pair for pair in ALL_PAIRS if all(pair in usable for usable in by_layer))

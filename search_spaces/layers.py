@@ -8,6 +8,8 @@ STAGES = (*(f"p{level}" for level in range(2, 7)), *(f"neck_p{level}" for level 
 
 
 class Layer(BaseModel, frozen=True):
+    """One row of a model's YAML, and the feature map that it puts out."""
+
     index: int
     stride: int
     channels: int
@@ -22,7 +24,8 @@ class LayerTable(BaseModel, frozen=True):
         """Each stage is the last block at its stride or, where there is no block, the last layer."""
         found = {}
         for layer in sorted(self.layers, key=lambda layer: (layer.block, layer.index)):
-            found[f"{'neck_' * layer.neck}p{layer.stride.bit_length() - 1}"] = layer
+            level = layer.stride.bit_length() - 1  # stride 8 is level 3
+            found[f"neck_p{level}" if layer.neck else f"p{level}"] = layer
         return {name: found[name] for name in STAGES if name in found}
 
     def resolve(self, stages: tuple[str, ...]) -> tuple[Layer, ...]:

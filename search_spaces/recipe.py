@@ -5,16 +5,26 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from search_spaces.errors import InputError, suggest
+from search_spaces.hashing import key_fields
 from search_spaces.strict import Strict
 
 Share = Annotated[float, Field(ge=0, le=1)]
 _OPTIMIZERS = ("auto", "SGD", "MuSGD", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop")
+# What a run's key holds in store format 1. Never change this list: see `key_fields`.
+_KEY_FIELDS = (
+    *("cls_remap", "freeze", "epochs", "imgsz", "batch", "nbs", "fraction", "amp", "channels_last"),
+    *("optimizer", "lr0", "lrf", "cos_lr", "momentum", "weight_decay"),
+    *("warmup_epochs", "warmup_momentum", "warmup_bias_lr", "box", "cls", "cls_pw", "dfl"),
+    *("hsv_h", "hsv_s", "hsv_v", "degrees", "translate", "scale", "shear", "perspective", "flipud", "fliplr", "bgr"),
+    *("mosaic", "close_mosaic", "mixup", "cutmix", "conf", "iou", "max_det", "nms"),
+)
+_FILE_FIELDS = ("model", "pretrained")  # these count by the content of the files that they name
 _REASONS = {
-    "time": "every run must train equally long. Set epochs, or bound the sweep with --max-hours",
-    "patience": "stopping early picks the best epoch, which biases the score. Set epochs",
+    "time": "every run must train equally long. Set epochs, or limit the sweep with --max-hours",
+    "patience": "stopping early picks the best epoch, which makes the score too high. Set epochs",
     "seed": "the sweep chooses the seeds. Use --seeds",
     "device": "use --gpus-per-trial (0 for the CPU) and CUDA_VISIBLE_DEVICES",
-    "workers": "use --cpus-per-trial; the cores that training leaves load data",
+    "workers": "use --cpus-per-trial. The cores that training does not use load the data",
     "cache": "decoded images are always cached",
     "resume": "repeat the command to resume",
     "data": "use --data",
@@ -50,6 +60,8 @@ def _amp(value: Any) -> Any:
 
 
 class Recipe(Strict):
+    """The settings that attnsweep honours. Any other is refused, never ignored."""
+
     model: str = "yolo11n.pt"
     pretrained: Annotated[bool | str, Field(union_mode="left_to_right")] = True
     cls_remap: bool = True
@@ -113,9 +125,13 @@ class Recipe(Strict):
             unused = ("warmup_momentum",)
         for key in unused:
             if key in self.model_fields_set:
-                raise InputError(f"optimizer={self.optimizer} would ignore {key}. Drop it, or set optimizer=SGD.")
+                raise InputError(f"optimizer={self.optimizer} would ignore {key}. Remove it, or set optimizer=SGD.")
         return self
 
     def hyperparameters(self) -> dict[str, Any]:
-        """Every setting but those that name files, which count by their content."""
-        return self.model_dump(mode="json", exclude={"model", "pretrained"})
+        """Every setting but those that name files."""
+        return self.model_dump(mode="json", exclude=set(_FILE_FIELDS))
+
+    def key_fields(self) -> dict[str, Any]:
+        """The settings as they go into a run's key."""
+        return key_fields(self, always=_KEY_FIELDS, never=_FILE_FIELDS)

@@ -1,6 +1,7 @@
 """The schema of a space file, and where the bundled ones are."""
 
 import re
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -8,6 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, TypeAdapter, Validatio
 
 from search_spaces.errors import InputError, suggest
 from search_spaces.frequencies import GRID, TABLES, Pair
+from search_spaces.hashing import key_fields
 from search_spaces.layers import STAGES
 from search_spaces.recipe import Recipe
 from search_spaces.strict import Strict
@@ -24,14 +26,16 @@ def _listed(value: Any) -> Any:
 
 
 def _word(*known: str, **synonyms: str) -> BeforeValidator:
-    def check(given: Any) -> str:
-        word = str(given).lower()
-        word = synonyms.get(word.replace("-", "_"), word)
-        if word not in known:
-            raise InputError(f"Unknown value {given!r}. {suggest(word, known)}")
-        return word
+    """A validator that takes one of the `known` words, in any case, or one of their synonyms."""
+    return BeforeValidator(lambda given: _known_word(given, known, synonyms))
 
-    return BeforeValidator(check)
+
+def _known_word(given: Any, known: Collection[str], synonyms: Mapping[str, str]) -> str:
+    word = str(given).lower()
+    word = synonyms.get(word.replace("-", "_"), word)
+    if word not in known:
+        raise InputError(f"Unknown value {given!r}. {suggest(word, known)}")
+    return word
 
 
 def _variant(given: Any) -> Any:
@@ -52,7 +56,7 @@ def _stage(given: Any) -> str:
 
 def _frequencies(given: Any) -> Any:
     if isinstance(given, str):
-        return _word(*TABLES, lf="low", ts="top").func(given)  # type: ignore[call-arg]
+        return _known_word(given, TABLES, {"lf": "low", "ts": "top"})
     try:
         return _PAIRS.validate_python(given)
     except ValidationError:
@@ -82,6 +86,11 @@ class Axes(Strict):
     ] = ()
     init: Annotated[tuple[Annotated[str, _word("identity", "paper")], ...], _LIST, _SOME] = ("identity",)
 
+    def key_fields(self) -> dict[str, Any]:
+        """The axes as they go into a sweep's id."""
+        released = ("variant", "stages", "reduction", "k", "frequencies", "basis", "activation", "init")
+        return key_fields(self, always=released)
+
 
 class Search(Strict):
     """How candidates are proposed, where not every combination is tried."""
@@ -97,11 +106,18 @@ class Search(Strict):
         return self
 
 
+def _search(given: Any) -> Any:
+    """`search: two_step` is short for a section that gives only the method."""
+    return {"method": given} if isinstance(given, str) else given
+
+
 class Space(Strict):
+    """The content of a space file."""
+
     description: str = ""
     axes: Axes
     recipe: dict[str, Any] = {}  # checked once the command line's settings have joined it
-    search: Annotated[Search | None, BeforeValidator(lambda s: {"method": s} if isinstance(s, str) else s)] = None
+    search: Annotated[Search | None, BeforeValidator(_search)] = None
 
     @classmethod
     def explain_unknown(cls, key: str) -> str:
@@ -110,17 +126,21 @@ class Space(Strict):
                 return f"'{key}' belongs under '{section}:', indented."
         return super().explain_unknown(key)
 
+    def key_fields(self) -> dict[str, Any]:
+        """The space as it goes into a sweep's id."""
+        search = self.search and key_fields(self.search, always=("method", "trials", "batch"))
+        return key_fields(self, always=("description", "recipe")) | {"axes": self.axes.key_fields(), "search": search}
+
     @property
     def searches_frequencies(self) -> bool:
         return self.search is not None and self.search.method != "optuna"
 
     @model_validator(mode="after")
-    def _frequency_search_has_one_host(self) -> Self:
+    def _frequency_search_varies_nothing_else(self) -> Self:
         axes = self.axes
-        fixed = (axes.stages, axes.reduction, axes.init)
-        if self.searches_frequencies and (
-            axes.variant != ("fca",) or axes.frequencies or set(axes.basis) - {"fd"} or max(map(len, fixed)) > 1
-        ):
+        is_plain_fca = axes.variant == ("fca",) and not axes.frequencies and set(axes.basis) <= {"fd"}
+        has_one_setting = all(len(values) <= 1 for values in (axes.stages, axes.reduction, axes.init))
+        if self.searches_frequencies and not (is_plain_fca and has_one_setting):
             raise InputError(
                 "A frequency search needs variant: [fca], the fixed DCT basis, no frequencies, "
                 "and one value each for stages, reduction and init."

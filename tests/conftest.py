@@ -15,8 +15,8 @@ for name in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[name]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_SHARED_CREDENTIALS_FILE=os.devnull, AWS_CONFIG_FILE=os.devnull)
 
-from benchmarks.minio import running_minio
-from benchmarks.proxy import FaultyProxy
+from benchmarks.support.minio import running_minio
+from benchmarks.support.proxy import FaultyProxy
 from trainables.data import demo
 from trainables.environment import ultralytics_switches
 
@@ -42,8 +42,8 @@ def tiny_data(tmp_path_factory) -> Path:
 
 @pytest.fixture(scope="session")
 def unbroken(tiny_data, tmp_path_factory):
-    study = make_experiment(tiny_data, default_precision(), **LONG)
-    return weights_alone(study, tmp_path_factory.mktemp("unbroken"), variant="ca")
+    experiment = make_experiment(tiny_data, default_precision(), **LONG)
+    return weights_alone(experiment, tmp_path_factory.mktemp("unbroken"), variant="ca")
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 import yaml
 
 from benchmarks.faults import wait_until
-from benchmarks.minio import free_port
+from benchmarks.support.minio import free_port
 from tests.support import ROOT, need
 
 

@@ -24,37 +24,34 @@ def make_experiment(data, precision="fp32", sources=(), **settings):
     from results.store.records import Setup
     from search_spaces.recipe import Recipe
     from trainables.data.reading import read_dataset
-    from trainables.job import Experiment
+    from trainables.experiment import Inputs
     from trainables.models.find import find_model
 
-    recipe = Recipe.parse(TINY | settings, "recipe")
-    setup = Setup(precision=precision, threads=1)
-    return Experiment(
-        recipe, find_model(recipe, print), read_dataset(data), setup, {each.digest: each for each in sources}
-    )
+    recipe, dataset = Recipe.parse(TINY | settings, "recipe"), read_dataset(data)
+    inputs = Inputs(recipe, find_model(recipe, dataset.names), dataset, {source.digest: source for source in sources})
+    return inputs.with_setup(Setup(precision=precision, threads=1))
 
 
-def candidates_for(study, **axes):
+def candidates_for(experiment, **axes):
     from search_spaces.candidates import HostModel, expand
     from search_spaces.space import Axes
 
-    classes = {f"{each.module}:{each.name}": each.describe() for each in study.sources.values()}
-    return expand(
-        Axes.parse(axes, "axes"), HostModel(table=study.model.table, imgsz=study.recipe.imgsz, classes=classes)
-    )
+    classes = {f"{source.module}:{source.name}": source.describe() for source in experiment.sources.values()}
+    host = HostModel(table=experiment.model.table, imgsz=experiment.recipe.imgsz, classes=classes)
+    return expand(Axes.parse(axes, "axes"), host)
 
 
-def train(study, candidates, store, seed=0, test=False, attempt="a", **options):
-    """Returns the cohort's report, and each candidate's record."""
-    from results.store.ledger import Ledger, open_store
-    from results.sweep import Run
-    from trainables.job import Cohort, TrialStatus
+def train(experiment, candidates, store, seed=0, test=False, attempt="a" * 12, **options):
+    """Train one cohort in this process. Returns the trial's status, and each candidate's record."""
+    from results.plan import Run
+    from results.store.ledger import Ledger
     from trainables.training.cohort import train_cohort
+    from trainables.trial import Cohort, TrialStatus
 
-    tasks, report = tuple(Run(each, seed, test) for each in candidates), TrialStatus()
-    train_cohort(study, Cohort(tasks, attempt, **options), str(store), report)
-    ledger = Ledger(open_store(str(store)))
-    return report, [ledger.run(study.id, task.run) for task in tasks]
+    runs, status = tuple(Run(candidate, seed, test) for candidate in candidates), TrialStatus()
+    train_cohort(experiment, Cohort(runs, attempt, **options), str(store), status)
+    ledger = Ledger.open(str(store))
+    return status, [ledger.run(experiment.id, run.id) for run in runs]
 
 
 def attnsweep(*arguments, cwd=None, timeout=300):
@@ -64,35 +61,29 @@ def attnsweep(*arguments, cwd=None, timeout=300):
 
 
 def invoke(*arguments):
-    """In this process, for commands that start no Ray."""
-    import signal
-
+    """Run a command that starts no Ray, in this process."""
     from typer.testing import CliRunner
 
     from orchestrator.cli.app import app
 
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    finally:
-        signal.signal(signal.SIGTERM, handler)
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def tiny_options(data, **settings):
     return ["--data", data, *(f"--set={key}={value}" for key, value in (TINY | settings).items())]
 
 
-def weights_alone(study, store, **axes):
+def weights_alone(experiment, store, **axes):
     """Of seed 0, trained in this process without Ray, in the form of `weights_of`."""
     from search_spaces.candidates import BASELINE
 
-    candidates = [BASELINE, *candidates_for(study, **axes)]
-    _, records = train(study, candidates, store)
-    return {(each.name, "0"): record.weights_sha256 for each, record in zip(candidates, records, strict=True)}
+    candidates = [BASELINE, *candidates_for(experiment, **axes)]
+    _, records = train(experiment, candidates, store)
+    return {(one.name, "0"): record.weights_sha256 for one, record in zip(candidates, records, strict=True)}
 
 
 def upload(folder, address):
-    from results.store.ledger import open_store
+    from results.store.address import open_store
 
     bucket = open_store(address)
     for path in filter(Path.is_file, folder.rglob("*")):
@@ -101,10 +92,14 @@ def upload(folder, address):
 
 
 def default_precision():
-    from trainables.worker.node import native_bf16
+    from trainables.training.devices import has_native_bf16
 
-    return "bf16" if native_bf16() else "fp32"
+    return "bf16" if has_native_bf16() else "fp32"
 
 
 def rows_of(out):
     return list(csv.DictReader((Path(out) / "runs.csv").open()))
+
+
+def weights_of(out):
+    return {(row["candidate"], row["seed"]): row["weights_sha256"] for row in rows_of(out)}

@@ -1,40 +1,96 @@
 """`attnsweep status`, which needs the store alone: no data, model, torch or Ray."""
 
-import sys
-from collections import Counter
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
-from orchestrator.cli.report import SweepState, read_states
-from results.analysis.summary import State, failure_rows, run_rows
+from rich.console import Console
+
+from orchestrator.cli.presenter import Presenter
+from orchestrator.outputs.folders import open_sweep, stored_sweeps
+from orchestrator.state import SweepState
+from results.analysis.run_table import FailureRow, RunRow, RunState, failure_rows, run_rows
+from results.analysis.summary import StartSummary, summarize_start
 from results.report import terminal
-from results.report.terminal import plain_console, say
+from results.report.cells import points
+from results.report.terminal import say
+from results.store.records import METRICS, RunId
+from search_spaces.errors import InputError
 
 
-def show_status(out: Path | None, store: str | None, as_json: bool) -> None:
-    """Of the sweep that wrote `out`, or else of every sweep in `store`."""
-    states = [_status(state, show=not as_json) for state in read_states(out, store)]
-    if as_json:
-        terminal.print_json(states[0] if out else {"sweeps": states})
+@dataclass(frozen=True)
+class _Status:
+    """What `--json` prints of one sweep."""
+
+    space: str
+    id: str
+    data: str
+    command: str
+    started: float
+    stage: str
+    start: StartSummary | None
+    counts: dict[RunState, int]
+    runs: list[RunRow]
+    failures: list[FailureRow]
 
 
-def _status(state: SweepState, show: bool) -> dict[str, Any]:
-    ledger, planner, plan, evidence, failures = state
-    sweep = planner.sweep
-    running = ledger.running(sweep.study)
-    rows = run_rows(sweep, plan, evidence, failures, running.keys())
-    counts = dict.fromkeys(get_args(State), 0) | Counter(row.status for row in rows)
-    failed = failure_rows(plan, evidence, failures)
-    if show:
-        console = plain_console(sys.stdout)
-        seeds: dict[str, dict[str, list[str]]] = {}
-        for task, row in zip(plan.tasks(), rows, strict=True):
-            share = f" ({running[task.run]:.0%})" if row.status == "running" else ""
-            seeds.setdefault(row.candidate, {}).setdefault(row.status, []).append(f"{row.seed}{share}")
-        say(console, f"{sweep.name}, {plan.stage}: {sweep.command}", "bold")
-        cells = ([name, *(" ".join(own.get(kind, [])) for kind in counts)] for name, own in seeds.items())
-        terminal.print_table(console, ["seeds of", *counts], cells)
-        terminal.print_failures(console, failed)
-        later = f"; up to {plan.total - len(rows)} more depend on these" * (plan.total > len(rows))
-        say(console, ", ".join(f"{count} {kind}" for kind, count in counts.items()) + f"{later}.\n")
-    return {"space": sweep.name, "stage": plan.stage, "counts": counts, "runs": rows, "failures": failed}
+def status_command(out: Path | None, store: str | None, presenter: Presenter) -> None:
+    """Show the sweep of the folder `out`, or else every sweep in `store`."""
+    if out:
+        states = [open_sweep(out, store)[1]]
+    elif store:
+        states = stored_sweeps(store)
+    else:
+        raise InputError("Name a sweep's output folder, or a store with --store.")
+    statuses = []
+    for state in states:
+        running = state.ledger.running(state.sweep.experiment)
+        statuses.append(_status_of(state, running))
+        if not presenter.as_json:
+            _print_status(presenter.results, state, statuses[-1], running)
+    presenter.show_json(statuses[0] if out else {"sweeps": statuses})
+
+
+def _status_of(state: SweepState, running: dict[RunId, float]) -> _Status:
+    sweep, plan, evidence = state.sweep, state.plan, state.evidence
+    rows = run_rows(sweep, plan, evidence, state.failures, running.keys())
+    counts = Counter(row.status for row in rows)
+    return _Status(
+        space=sweep.name,
+        id=sweep.id,
+        data=sweep.data.source,
+        command=sweep.command,
+        started=sweep.started,
+        stage=plan.stage,
+        start=summarize_start(sweep, plan, evidence),
+        counts={run_state: counts[run_state] for run_state in get_args(RunState)},
+        runs=rows,
+        failures=failure_rows(plan, evidence, state.failures),
+    )
+
+
+def _print_status(console: Console, state: SweepState, status: _Status, running: dict[RunId, float]) -> None:
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(status.started))
+    on_data = f" on {status.data}" if status.data else ""
+    say(console, f"{status.space}{on_data}: {status.stage} (id {status.id[:8]}, last started {started})", "bold")
+    say(console, status.command)
+    if status.start:
+        metric = state.sweep.rules.metric
+        say(
+            console,
+            f"{status.start.name}, without any training: {METRICS[metric]} {points(status.start.of(metric))} on val",
+        )
+
+    seeds: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for run, row in zip(state.plan.runs(), status.runs, strict=True):
+        progress = f" ({running[run.id]:.0%})" if row.status == "running" else ""
+        seeds[row.candidate][row.status].append(f"{row.seed}{progress}")
+    rows = [[name, *(" ".join(by_state[run_state]) for run_state in status.counts)] for name, by_state in seeds.items()]
+    terminal.print_table(console, ["seeds of", *status.counts], rows)
+    terminal.print_failures(console, status.failures)
+
+    counts = ", ".join(f"{count} {run_state}" for run_state, count in status.counts.items())
+    undecided = state.plan.total - len(status.runs)
+    say(console, f"{counts}. Up to {undecided} more runs depend on these.\n" if undecided > 0 else f"{counts}.\n")

@@ -7,18 +7,18 @@ from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 
 import ray
-from ray._private.services import find_node_ids
 
-from orchestrator.cluster.private_ray import WORKER_VARIABLES
+from orchestrator.cluster.ray_environment import WORKER_VARIABLES
 from search_spaces.errors import InputError
+from trainables.worker.ray_internals import is_node_of_a_cluster
 
 CONNECT_SECONDS = 10
 
 
 @contextmanager
-def joined_cluster(address: str, scratch: Path) -> Iterator[str]:
-    """Yields the dashboard's address, and how to sign in."""
-    if not find_node_ids():
+def connected_to(address: str, scratch: Path) -> Iterator[str]:
+    """Stay connected for the block. Yields a text with the dashboard's address, and how to sign in."""
+    if not is_node_of_a_cluster():
         head = "HOST:PORT" if address == "auto" else address
         raise InputError(
             "This machine is not a node of a Ray cluster. Run the command on one, send it with `ray job submit`, "
@@ -26,7 +26,7 @@ def joined_cluster(address: str, scratch: Path) -> Iterator[str]:
         )
     token = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or "~/.ray/auth_token").expanduser().absolute()
     try:
-        yield _way_in(_connect(address, scratch, token), token)
+        yield _describe_dashboard(_connect(address, scratch, token), token)
     finally:
         with suppress(Exception):
             ray.shutdown()
@@ -51,11 +51,12 @@ def _connect(address: str, scratch: Path, token: Path) -> str | None:
     return dashboard
 
 
-def _way_in(dashboard: str | None, token: Path) -> str:
+def _describe_dashboard(dashboard: str | None, token: Path) -> str:
     if not dashboard:
         return "this cluster has none"
     # The manifests in k8s/ set these.
-    if (namespace := os.environ.get("ATTNSWEEP_NAMESPACE")) and (secret := os.environ.get("ATTNSWEEP_TOKEN_SECRET")):
+    namespace, secret = os.environ.get("ATTNSWEEP_NAMESPACE"), os.environ.get("ATTNSWEEP_TOKEN_SECRET")
+    if namespace and secret:
         return (
             f"http://127.0.0.1:8265 after `kubectl -n {namespace} port-forward {socket.gethostname()} 8265` "
             f"(sign in with auth_token from the secret {secret})"

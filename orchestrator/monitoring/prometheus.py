@@ -1,17 +1,17 @@
-"""A sweep's gauges, for Prometheus. The driver sets them all, since a worker's would vanish with it."""
+"""A sweep's gauges, for Prometheus. The driver sets them all, because a worker's would vanish with it."""
 
 import time
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from ray.util.metrics import Gauge
 
 from orchestrator.dispatcher import ActiveTrial, Dispatcher
-from results.analysis.summary import State, run_rows
+from results.analysis.run_table import RunState, run_rows
+from results.plan import Run
 from results.store.records import Epoch, RunId
-from results.sweep import Run
-from trainables.job import TrialStatus
+from trainables.trial import TrialStatus
 
 LINGER_SECONDS = 60  # for which a run's last values stay, so that a scrape finds them
 RATE_SECONDS = 10  # of steps, over which rates are taken
@@ -29,65 +29,83 @@ GAUGES = {
 
 
 @dataclass
-class _Seen:
-    """What is remembered of a trial between reports."""
+class _TrialHistory:
+    """What is remembered of a trial between its statuses."""
 
-    base: TrialStatus = field(default_factory=TrialStatus)
-    rates: tuple[float, float] | None = None
-    saved: dict[str, tuple[int, float]] = field(default_factory=dict)  # a checkpoint's step and when we heard of it
+    rates_since: TrialStatus = field(default_factory=TrialStatus)
+    images_per_second: float | None = None
+    data_wait_share: float | None = None
+    checkpoints: dict[str, tuple[int, float]] = field(default_factory=dict)  # by network: the step, and when it came
 
 
-class Monitor:
-    def __init__(self, dispatcher: Dispatcher, epochs: int) -> None:
-        self.dispatcher, self.epochs, self.sweep = dispatcher, epochs, dispatcher.planner.sweep
+class _RecentRun(NamedTuple):
+    run: Run
+    curve: tuple[Epoch, ...]
+    seen_at: float
+
+
+class Gauges:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
+        self.sweep = dispatcher.state.sweep
         self._gauges = {
-            name: Gauge(f"attnsweep_{name}", text, ("sweep", *tags)) for name, (text, tags) in GAUGES.items()
+            name: Gauge(f"attnsweep_{name}", text, ("sweep", *labels)) for name, (text, labels) in GAUGES.items()
         }
-        self._seen: dict[str, _Seen] = {}
-        self._recent: dict[RunId, tuple[float, Run, tuple[Epoch, ...]]] = {}
+        self._histories: dict[str, _TrialHistory] = {}
+        self._recent: dict[RunId, _RecentRun] = {}
 
-    def _set(self, name: str, value: float | None, **tags: object) -> None:
+    def _set(self, name: str, value: float | None, **labels: object) -> None:
         if value is not None:
-            self._gauges[name].set(value, {"sweep": self.sweep.name} | {key: str(tag) for key, tag in tags.items()})
+            self._gauges[name].set(value, {"sweep": self.sweep.name} | {key: str(text) for key, text in labels.items()})
 
     def refresh(self, seconds_left: float | None) -> None:
-        """Ray forgets a value that is not set again, so each call sets them all."""
-        dispatcher, now = self.dispatcher, time.monotonic()
-        flights = {attempt: flight for attempt, flight in dispatcher.flights.items() if flight.placed}
-        self._seen = {attempt: self._seen.get(attempt) or _Seen() for attempt in flights}
-        running = {RunId(net, each.cohort.seed) for each in flights.values() for net in each.report.progress}
-        rows = run_rows(self.sweep, dispatcher.plan, dispatcher.evidence, dispatcher.failures, running)
-        counts = Counter(row.status for row in rows)
-        for state in get_args(State):
-            self._set("runs", counts[state], state=state)
+        """Set every gauge, because Ray forgets a value that is not set again."""
+        state, now = self.dispatcher.state, time.monotonic()
+        trials = {attempt: trial for attempt, trial in self.dispatcher.trials.items() if trial.has_worker}
+        running = {RunId(network, trial.cohort.seed) for trial in trials.values() for network in trial.status.progress}
+        counts = Counter(
+            row.status for row in run_rows(self.sweep, state.plan, state.evidence, state.failures, running)
+        )
+        for run_state in get_args(RunState):
+            self._set("runs", counts[run_state], state=run_state)
         self._set("seconds_left", seconds_left)
-        for attempt, flight in flights.items():
-            self._trial(flight, self._seen[attempt], now)
-        self._recent = {run: each for run, each in self._recent.items() if now - each[0] < LINGER_SECONDS}
-        for run, (_, task, curve) in self._recent.items():
-            record = dispatcher.evidence.runs.get(run)
-            self._curve(task, record.curve if record else curve)
 
-    def _trial(self, flight: ActiveTrial, seen: _Seen, now: float) -> None:
-        report = flight.report
-        if (seconds := report.seconds - seen.base.seconds) > (RATE_SECONDS if seen.rates else 0):
-            waited = report.data_seconds - seen.base.data_seconds
-            seen.base, seen.rates = report, ((report.images - seen.base.images) / seconds, waited / seconds)
-        for name, rate in zip(("images_per_second", "data_wait_share"), seen.rates or (), strict=False):
-            self._set(name, rate, trial=flight.cohort.name)
-        for task in flight.cohort.tasks:
-            network, tags = task.run.network, {"candidate": task.candidate.name, "seed": task.seed}
-            self._recent[task.run] = (now, task, report.curves.get(network, ()))
-            if network in report.progress:
-                step = report.checkpointed.get(network, 0)
-                if network not in seen.saved or seen.saved[network][0] != step:
-                    seen.saved[network] = (step, now)
-                self._set("epoch", self.epochs * report.progress[network], **tags)
-                self._set("checkpoint_age_seconds", now - seen.saved[network][1], **tags)
+        self._histories = {attempt: self._histories.get(attempt) or _TrialHistory() for attempt in trials}
+        for attempt, trial in trials.items():
+            self._set_rates(trial, self._histories[attempt])
+            self._set_positions(trial, self._histories[attempt], now)
+        self._recent = {
+            run_id: recent for run_id, recent in self._recent.items() if now - recent.seen_at < LINGER_SECONDS
+        }
+        for run_id, recent in self._recent.items():
+            record = state.evidence.runs.get(run_id)
+            self._set_curve(recent.run, record.curve if record else recent.curve)
 
-    def _curve(self, task: Run, curve: tuple[Epoch, ...]) -> None:
-        tags = {"candidate": task.candidate.name, "seed": task.seed}
-        self._set("loss", curve[-1].loss if curve else None, **tags)
+    def _set_rates(self, trial: ActiveTrial, history: _TrialHistory) -> None:
+        status, before = trial.status, history.rates_since
+        seconds = status.seconds - before.seconds
+        if seconds > (RATE_SECONDS if history.images_per_second else 0):
+            history.images_per_second = (status.images - before.images) / seconds
+            history.data_wait_share = min(1.0, (status.data_seconds - before.data_seconds) / seconds)
+            history.rates_since = status
+        self._set("images_per_second", history.images_per_second, trial=trial.cohort.name)
+        self._set("data_wait_share", history.data_wait_share, trial=trial.cohort.name)
+
+    def _set_positions(self, trial: ActiveTrial, history: _TrialHistory, now: float) -> None:
+        status = trial.status
+        for run in trial.cohort.runs:
+            network, labels = run.candidate.network, {"candidate": run.candidate.name, "seed": run.seed}
+            self._recent[run.id] = _RecentRun(run, status.curves.get(network, ()), now)
+            if network in status.progress:
+                step = status.checkpointed.get(network, 0)
+                if network not in history.checkpoints or history.checkpoints[network][0] != step:
+                    history.checkpoints[network] = (step, now)
+                self._set("epoch", self.sweep.recipe["epochs"] * status.progress[network], **labels)
+                self._set("checkpoint_age_seconds", now - history.checkpoints[network][1], **labels)
+
+    def _set_curve(self, run: Run, curve: tuple[Epoch, ...]) -> None:
+        labels = {"candidate": run.candidate.name, "seed": run.seed}
+        self._set("loss", curve[-1].loss if curve else None, **labels)
         if scored := [epoch for epoch in curve if epoch.map50 is not None]:
-            self._set("map", scored[-1].map50, metric="map50", **tags)
-            self._set("map", scored[-1].map50_95, metric="map50_95", **tags)
+            self._set("map", scored[-1].map50, metric="map50", **labels)
+            self._set("map", scored[-1].map50_95, metric="map50_95", **labels)

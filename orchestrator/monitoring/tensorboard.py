@@ -1,42 +1,50 @@
 """Learning curves for TensorBoard, written as they grow."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Self
 
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.record_writer import RecordWriter
-from tensorboardX.summary import scalar
+from tensorboardX import SummaryWriter
 
-from results.outputs import file_name
+from results.output_folder import file_name
+from results.plan import Run
 from results.store.records import METRICS, Epoch, RunId
-from results.sweep import Run
 
 
-class Curves:
+class CurveWriter:
+    """Gives each run a folder. Use it as a context manager."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._written: dict[RunId, int] = {}
+        self._writers: dict[RunId, SummaryWriter] = {}
+        self._epochs_written: dict[RunId, int] = {}
 
-    def extend(self, task: Run, curve: Sequence[Epoch]) -> None:
-        """Write the epochs that are new. A run's first call replaces what an earlier command wrote of it."""
-        done = self._written.get(task.run, 0)
-        if len(curve) <= done:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for writer in self._writers.values():
+            writer.close()
+
+    def extend(self, run: Run, curve: Sequence[Epoch]) -> None:
+        """Write the epochs that are new."""
+        written = self._epochs_written.get(run.id, 0)
+        if len(curve) <= written:
             return
-        path = self.folder / file_name(task.candidate.name) / f"seed-{task.seed}" / "events.out.tfevents.attnsweep"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        writer = RecordWriter(str(piece := path.with_name(".piece")))  # it cannot append
-        for number, epoch in enumerate(curve[done:], done + 1):
-            values = {"train/loss": epoch.loss} | {
-                f"val/{title}": getattr(epoch, key) for key, title in METRICS.items()
-            }
-            for tag, value in values.items():
-                if value is not None:
-                    writer.write(
-                        Event(wall_time=time.time(), step=number, summary=scalar(tag, value)).SerializeToString()
-                    )
-        writer.close()
-        with path.open("ab" if done else "wb") as file:
-            file.write(piece.read_bytes())
-        piece.unlink()
-        self._written[task.run] = len(curve)
+        if run.id not in self._writers:
+            folder = self.folder / file_name(run.candidate.name) / f"seed-{run.seed}"
+            # TensorBoard then drops what an earlier trial wrote of this run, from that epoch on.
+            self._writers[run.id] = SummaryWriter(str(folder), purge_step=written + 1, flush_secs=5)
+        writer = self._writers[run.id]
+        for number, epoch in enumerate(curve[written:], written + 1):
+            writer.add_scalar("train/loss", epoch.loss, number)
+            for metric, title in METRICS.items():
+                if (score := getattr(epoch, metric)) is not None:
+                    writer.add_scalar(f"val/{title}", score, number)
+        self._epochs_written[run.id] = len(curve)
+
+    def close(self, runs: Iterable[Run]) -> None:
+        """Call this when their trial has ended."""
+        for run in runs:
+            if writer := self._writers.pop(run.id, None):
+                writer.close()

@@ -11,7 +11,8 @@ from optuna.trial import FrozenTrial
 
 from search_spaces.frequencies import Pair
 
-# Prior variances, as shares of the variance of the scores seen.
+# Prior variances, as shares of the variance of the scores seen: of one pair's own worth, of what it shares with its
+# neighbours, of the term for K, and of one run's noise.
 _OWN, _SHARED, _COUNT, _NOISE = 2.0, 2.0, 0.1, 0.3
 _EXPLORATION = 0.7  # the scale of a posterior draw; 1 would be plain Thompson sampling
 
@@ -38,7 +39,8 @@ class FrequencySampler(optuna.samplers.RandomSampler):
 
     def __init__(self, counts: Sequence[int], pairs: Sequence[Pair], seed: int) -> None:
         super().__init__(seed)
-        self.counts, self.pairs = list(counts), list(pairs)
+        self.counts = list(counts)
+        self.pairs = list(pairs)
         self.columns = {pair_name(pair): column for column, pair in enumerate(pairs)}
         self.random = np.random.default_rng(seed)
         self._space = distributions(counts, pairs)
@@ -61,6 +63,7 @@ class FrequencySampler(optuna.samplers.RandomSampler):
         return parameters_of(sorted(self.pairs[index] for index in np.resize(order, count)))
 
     def _features(self, parameters: Mapping[str, Any]) -> NDArray[np.float64]:
+        """One row of the linear model: each pair's share of the groups, then a 1 for the set's K, then a constant."""
         row = np.zeros(len(self.pairs) + len(self.counts) + 1)
         count = parameters["k"]
         np.add.at(row, [self.columns[parameters[f"group_{index}"]] for index in range(count)], 1 / count)
@@ -71,10 +74,13 @@ class FrequencySampler(optuna.samplers.RandomSampler):
         """The posterior's mean and the Cholesky factor of its covariance."""
         size, grid = len(self.pairs), np.array(self.pairs)
         prior = np.diag([_OWN] * size + [_COUNT] * len(self.counts) + [1.0])
-        prior[:size, :size] += _SHARED * np.exp(-((grid[:, None] - grid) ** 2).sum(2) / 2)
-        x = np.array([self._features(trial.params) for trial in trials]).reshape(-1, len(prior))
-        y = np.array([trial.value for trial in trials], float)
-        if len(y):
-            y = np.clip((y - np.median(y)) / (y.std() or 1), -3, None)  # a diverged run must not swamp the rest
-        covariance = np.linalg.inv(np.linalg.inv(prior) + x.T @ x / _NOISE)
-        return covariance @ x.T @ y / _NOISE, np.linalg.cholesky(covariance)
+        squared_distances = ((grid[:, None] - grid) ** 2).sum(2)
+        prior[:size, :size] += _SHARED * np.exp(-squared_distances / 2)
+        features = np.array([self._features(trial.params) for trial in trials]).reshape(-1, len(prior))
+        scores = np.array([trial.value for trial in trials], float)
+        if len(scores):
+            standardised = (scores - np.median(scores)) / (scores.std() or 1)
+            scores = np.clip(standardised, -3, None)  # a diverged run must not swamp the rest
+        covariance = np.linalg.inv(np.linalg.inv(prior) + features.T @ features / _NOISE)
+        mean = covariance @ features.T @ scores / _NOISE
+        return mean, np.linalg.cholesky(covariance)

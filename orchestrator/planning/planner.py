@@ -1,100 +1,101 @@
-"""The planner: a pure function from a sweep and its records so far to the next runs."""
+"""The planner: a pure function from a sweep and its records so far to the runs that it needs next."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from orchestrator.planning import race
+from orchestrator.planning.design import Design, listed_candidates
 from orchestrator.planning.replay import Replay, Waiting
-from results.sweep import FIRST_CONFIRMATION_SEED, Evidence, Plan, Run, Sweep
-from search_spaces.candidates import BASELINE, Candidate, expand
-from search_spaces.errors import InputError
+from results.plan import Evidence, Plan, Run
+from results.sweep import Sweep
+from search_spaces.candidates import BASELINE, Candidate
 from search_spaces.hashing import digest
+from search_spaces.space import Space
 
-if TYPE_CHECKING:
-    from orchestrator.planning.searches import Searching
+
+def question_of(experiment: str, space: Space, listed: Sequence[Candidate]) -> str:
+    """Name what a sweep asks: these candidates, in this experiment. More seeds or another metric ask the same."""
+    if listed:
+        return digest(experiment, sorted(candidate.network for candidate in listed))
+    return digest(experiment, {axis: values for axis, values in space.axes.key_fields().items() if axis != "k"})
+
+
+def question_of_sweep(sweep: Sweep) -> str:
+    return question_of(sweep.experiment, sweep.space, listed_candidates(sweep.space, sweep.host))
 
 
 class Planner:
-    def __init__(self, sweep: Sweep) -> None:
-        """Raises InputError if any setting is impossible or the bounds leave too few runs."""
-        self.sweep, rules, space = sweep, sweep.rules, sweep.space
-        if rules.grid and space.searches_frequencies:
-            raise InputError("--grid needs a list of candidates, and this space searches for its frequencies.")
-        self.listed: list[Candidate] = [] if space.searches_frequencies else expand(space.axes, sweep.host)
-        self.search = None if rules.grid else self._search()
-        subject = sorted(each.network for each in self.listed) or space.axes.model_dump(exclude={"k"})
-        self.question = digest(sweep.study, subject)
+    """Each call of `plan` replays all of the sweep's decisions, and stops at the first that lacks a run.
 
-        size, least = (self.search.size, self.search.least) if self.search else (len(self.listed),) * 2
-        self.confirming = 0 if rules.grid or rules.seeds == 1 else rules.seeds
-        self.screens = not (self.confirming and len(self.listed) == 1)
-        # The baseline's screening runs are only there to compare with, so under a bound it gets no more than others.
-        self.baseline_seeds = rules.seeds * self.screens
-        if self.screens and not rules.grid and (rules.max_runs or rules.max_hours):
-            share = 1 if rules.max_hours else ((rules.max_runs or 0) - 2 * self.confirming) // (size + 1)
-            self.baseline_seeds = min(max(share, 1), rules.seeds)
-        self.reserved = self.baseline_seeds + 2 * self.confirming
-        fewest = self.reserved + least * (rules.seeds if rules.grid else self.screens)
-        if rules.max_runs and rules.max_runs < fewest:
-            raise InputError(f"This sweep takes at least {fewest} runs. Raise --max-runs, or lower --seeds.")
-        self.most = self.reserved + size + race.cost(race.schedule(size, rules.seeds), size, 1)
+    So a lost worker, a restarted command, more seeds and reused runs are all the same case.
+    """
 
-    def _search(self) -> "Searching | None":
-        search, axes, host = self.sweep.space.search, self.sweep.space.axes, self.sweep.host
-        if search is None or 0 < len(self.listed) <= search.trials:
-            return None
-        from orchestrator.planning import searches  # Optuna is slow to import
-
-        if search.method == "optuna":
-            return searches.AxisSearch(search, axes, host, self.listed)
-        return (
-            searches.TwoStep(axes, host)
-            if search.method == "two_step"
-            else searches.FrequencySearch(search, axes, host)
-        )
+    def __init__(self, sweep: Sweep, design: Design | None = None) -> None:
+        """Pass the sweep's `design` if it is at hand, because a large one takes seconds to make."""
+        self.sweep = sweep
+        self.design = design or Design(sweep.space, sweep.host, sweep.rules)
+        self.question = question_of(sweep.experiment, sweep.space, self.design.listed)
 
     def plan(self, evidence: Evidence) -> Plan:
-        rules = self.sweep.rules
+        sweep, design = self.sweep, self.design
         plan = Plan(self.question, candidates={BASELINE.network: BASELINE})
-        if self.screens:
-            plan.screened[BASELINE.network] = self.baseline_seeds
-        replay = Replay(rules, evidence, plan, self.reserved)
-        with suppress(Waiting):
-            self._screen(replay)
-            plan.stage, plan.total = "confirmation", self.reserved + replay.spent
+        plan.tests_screening = sweep.rules.grid and sweep.has_test_split and sweep.revision >= 2
+        if design.screens:
+            plan.screened[BASELINE.network] = design.baseline_seeds
+        if start := sweep.start_candidate:
+            plan.start = Run(start, 0, sweep.has_test_split)
 
-        first = FIRST_CONFIRMATION_SEED
-        sides = [BASELINE, plan.finalist] if plan.finalist else [BASELINE]
-        test = bool(self.sweep.data.test.images)
-        if plan.finalist or plan.stage != "confirmation":
-            plan.confirmation = [Run(each, first + index, test) for index in range(self.confirming) for each in sides]
-        # The baseline's runs are needed whoever wins, so they fill the gaps between rounds.
-        certain = [Run(BASELINE, seed) for seed in range(self.baseline_seeds)] + plan.confirmation
-        waited_for = {task.run for task in plan.todo}
-        plan.blocking = len(plan.todo)
-        plan.todo += [task for task in replay.unfinished(certain) if task.run not in waited_for]
+        replay = Replay(sweep.rules, evidence, plan, design.reserved_runs)
+        with suppress(Waiting):
+            self._choose_finalist(replay)
+            plan.stage = "confirmation"
+            plan.total = design.reserved_runs + replay.spent
+        plan.confirmation = self._confirmation(plan)
+
+        awaited = {run.id for run in plan.awaited}
+        plan.later = [run for run in replay.unfinished(self._certain_runs(plan, evidence)) if run.id not in awaited]
         if plan.stage == "confirmation" and not plan.todo:
-            plan.stage, plan.total = "finished", len(plan.tasks())
-        if rules.max_runs or rules.max_hours:
-            plan.spare, plan.total = [], min(plan.total, rules.max_runs or plan.total)
+            plan.stage = "finished"
+            plan.total = len(plan.runs())
+        if sweep.rules.max_runs or sweep.rules.max_hours:
+            plan.spare = []
+            plan.total = min(plan.total, sweep.rules.max_runs or plan.total)
         return plan
 
-    def _screen(self, replay: Replay) -> None:
-        plan, rules = replay.plan, self.sweep.rules
-        if not self.screens:
-            plan.finalist = plan.candidates[self.listed[0].network] = self.listed[0]
+    def _choose_finalist(self, replay: Replay) -> None:
+        """Replay the search and the race. Raises Waiting at the first decision that lacks a run."""
+        plan, design, rules = replay.plan, self.design, self.sweep.rules
+        if not design.screens:
+            [lone] = design.listed
+            plan.finalist = plan.candidates[lone.network] = lone
             return
-        field = self.listed
-        if self.search:
-            try:
-                field = self.search.field(replay)
-            except Waiting:
-                plan.total = self.most
-                raise
-            plan.eliminated = plan.candidates.keys() - {each.network for each in (BASELINE, *field)}
+
+        entrants = design.listed
+        if design.search:
+            plan.total = design.most_runs
+            entrants = design.search.find_entrants(replay)
+            plan.eliminated = plan.candidates.keys() - {candidate.network for candidate in (BASELINE, *entrants)}
         plan.stage = "screening"
         if rules.grid:
-            plan.total = (len(field) + 1) * rules.seeds
-            replay.scores(field, rules.seeds)
-        elif winner := race.race(replay, field):
+            plan.total = (len(entrants) + 1) * rules.seeds
+            replay.scores(entrants, rules.seeds)
+        elif winner := race.race(replay, entrants):
             plan.finalist = plan.candidates[winner.network]
+
+    def _confirmation(self, plan: Plan) -> list[Run]:
+        """The runs on fresh seeds. Until there is a finalist, only the baseline's are known."""
+        all_have_failed = plan.stage == "confirmation" and plan.finalist is None
+        if all_have_failed:
+            return []
+        sides = [BASELINE, plan.finalist] if plan.finalist else [BASELINE]
+        first = self.sweep.earlier_use.first_fresh_seed
+        seeds = range(first, first + self.design.confirmation_seeds)
+        return [Run(candidate, seed, self.sweep.has_test_split) for seed in seeds for candidate in sides]
+
+    def _certain_runs(self, plan: Plan, evidence: Evidence) -> list[Run]:
+        """The runs that are needed whoever wins. They keep workers busy between the rounds of a race."""
+        runs = [plan.start] if plan.start else []
+        if evidence.to_mend:
+            return runs + plan.runs()
+        runs += [Run(BASELINE, seed, plan.tests_screening) for seed in range(self.design.baseline_seeds)]
+        return runs + plan.confirmation

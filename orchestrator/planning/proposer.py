@@ -1,5 +1,6 @@
 """Optuna as a pure function: the same results so far always give the same next batch."""
 
+import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -9,26 +10,29 @@ from urllib.parse import quote
 import optuna
 from optuna.distributions import BaseDistribution
 
-from results.files import replacing
-from results.sweep import Proposal
+from results.plan import Proposal
 from search_spaces.candidates import Candidate
 
 ASKS = 12  # for each place in a batch, after which the sampler has only repeats to offer and chance takes over
 
 
 class Proposer:
+    """Builds a new Optuna study from the history for every batch, so that a restarted search proposes the same."""
+
     def __init__(
         self,
         suggest: Callable[[optuna.Trial], Candidate],
         distributions: Mapping[str, BaseDistribution],
         sampler: Callable[[int], optuna.samplers.BaseSampler],
     ) -> None:
-        """`sampler` makes one from a seed."""
+        """`suggest` turns an Optuna trial into a candidate. `sampler` makes a sampler from a seed."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.suggest, self.distributions, self.sampler = suggest, distributions, sampler
+        self.suggest = suggest
+        self.distributions = distributions
+        self.sampler = sampler
         self._batches: dict[object, list[Proposal]] = {}
 
-    def study(self, history: Sequence[Proposal], **options: Any) -> optuna.Study:
+    def _study(self, history: Sequence[Proposal], **options: Any) -> optuna.Study:
         study = optuna.create_study(direction="maximize", **options)
         for candidate, parameters, value in history:
             trial = optuna.trial.create_trial(
@@ -41,24 +45,26 @@ class Proposer:
             study.add_trial(trial)
         return study
 
-    def write(self, history: Sequence[Proposal], name: str, path: Path) -> None:
-        """As an SQLite file for optuna-dashboard."""
-        with replacing(path) as scratch:
-            storage = optuna.storages.RDBStorage(f"sqlite:///{quote(str(scratch))}")
-            self.study(history, storage=storage, study_name=name)
+    def to_sqlite(self, history: Sequence[Proposal], name: str) -> bytes:
+        """Return the study as an SQLite file, for optuna-dashboard."""
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "study.db")
+            storage = optuna.storages.RDBStorage(f"sqlite:///{quote(str(file))}")
+            self._study(history, storage=storage, study_name=name)
             storage.engine.dispose()
+            return file.read_bytes()
 
     def batch(self, history: Sequence[Proposal], size: int) -> list[Proposal]:
         """Up to `size` networks that are not in `history`. Fewer means that no new one was found."""
-        key = (size, *((each.candidate.network, each.value) for each in history))
+        key = (size, *((proposal.candidate.network, proposal.value) for proposal in history))
         if key not in self._batches:
             with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
                 self._batches[key] = self._ask(history, size)
         return self._batches[key]
 
     def _ask(self, history: Sequence[Proposal], size: int) -> list[Proposal]:
-        study = self.study(history, sampler=self.sampler(len(history)))
-        seen = {each.candidate.network for each in history}
+        study = self._study(history, sampler=self.sampler(len(history)))
+        seen = {proposal.candidate.network for proposal in history}
         found: list[Proposal] = []
         for asked in range(10 * ASKS * size):
             if asked == ASKS * size:

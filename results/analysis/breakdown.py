@@ -1,86 +1,132 @@
 """The verdict's difference, split by class, by object size and by object shape."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from results.analysis import statistics
-from results.analysis.matches import Matches
+from results.analysis.matches import Matches, score_of, weights_of
 from results.analysis.statistics import Difference
 from results.store.records import Metric
 
 OBLONG = 1.5  # the ratio of sides from which an object is wide or tall
-SIZES = {"small (under 32² px)": 0, "medium": 32**2, "large (from 96² px)": 96**2}
-SHAPES = {"tall": 0, "square": 1 / OBLONG, "wide": OBLONG}
-_Grouping = Callable[[NDArray[np.int32], NDArray[np.float32]], NDArray[np.integer]]  # from classes and boxes
+SIZES = {"small (under 32² px)": 0, "medium": 32**2, "large (from 96² px)": 96**2}  # each with its least area
+SHAPES = {"tall": 0, "square": 1 / OBLONG, "wide": OBLONG}  # each with its least width over height
+Boxes = NDArray[np.float32]  # N × 4
+_RunScores = dict[tuple[str, str, int], tuple[int, float]]  # by kind, name and number of group: objects and score
 
 
 @dataclass(frozen=True)
 class Group:
-    by: str
+    """The comparison on the objects of one class, size or shape."""
+
+    by: str  # class, size or shape
     name: str
     objects: int
-    baseline: float
+    baseline: float  # its mean score
     difference: Difference  # adjusted for the number of groups of its kind
 
 
-def _by_size(_kinds: NDArray[np.int32], boxes: NDArray[np.float32]) -> NDArray[np.integer]:
-    return np.asarray(np.digitize((boxes[:, 2:] - boxes[:, :2]).prod(1), list(SIZES.values())[1:]))
-
-
-def _by_shape(_kinds: NDArray[np.int32], boxes: NDArray[np.float32]) -> NDArray[np.integer]:
-    width, height = (boxes[:, 2:] - boxes[:, :2]).T
-    return np.asarray(np.digitize(width / np.maximum(height, 1e-6), list(SHAPES.values())[1:]))
-
-
-def _attributed(matches: Matches) -> NDArray[np.float32]:
-    """P × 4: for a detection that matched, its object's box, so that both fall into one group; else its own."""
-    boxes = matches.box.copy()
-    hits = np.flatnonzero(matches.correct.any(1))
-    for image in np.unique(matches.image[hits]):
-        own, targets = hits[matches.image[hits] == image], np.flatnonzero(matches.target_image == image)
-        a, b = matches.box[own][:, None], matches.target_box[targets][None]
-        shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(2)
-        areas = (a[..., 2:] - a[..., :2]).prod(2) + (b[..., 2:] - b[..., :2]).prod(2)
-        overlap = shared / np.maximum(areas - shared, 1e-9) * (matches.kind[own, None] == matches.target_kind[targets])
-        boxes[own] = matches.target_box[targets[overlap.argmax(1)]]
-    return boxes
-
-
-def _score(matches: Matches, grouping: _Grouping, group: int, metric: Metric) -> float:
-    kept, targets = (
-        grouping(matches.kind, matches.box) == group,
-        grouping(matches.target_kind, matches.target_box) == group,
-    )
-    arrays = {
-        name: values[targets if name.startswith("target") else kept]
-        for name, values in vars(matches).items()
-        if name != "sizes"
-    }
-    precision = replace(matches, **arrays).mean_average_precision(np.ones((1, len(matches.sizes))))[0]
-    return float(precision[0] if metric == "map50" else precision.mean())
-
-
 def break_down(
-    ours: Sequence[Matches | None], theirs: Sequence[Matches | None], classes: Sequence[str], metric: Metric
+    candidate: Iterable[Matches],
+    baseline: Iterable[Matches],
+    images: Sequence[int],
+    classes: Sequence[str],
+    metric: Metric,
 ) -> list[Group]:
-    """From the candidate's and the baseline's matches, by seed. None is a diverged run, which scores 0."""
-    runs = [each and replace(each, box=_attributed(each)) for each in (*ours, *theirs)]
-    reference = next(filter(None, runs), None)
-    if reference is None:
-        return []
-    groupings: dict[str, tuple[_Grouping, Sequence[str]]] = {
-        "class": (lambda kinds, _: kinds, classes),
-        "size": (_by_size, list(SIZES)),
-        "shape": (_by_shape, list(SHAPES)),
-    }
+    """Compare two sets of runs group by group.
+
+    Args:
+        candidate: The candidate's matches for each seed. With a generator, only one run's are in memory at a time.
+        baseline: The baseline's, for the same seeds.
+        images: The indices of the images to use.
+        classes: The names of the classes.
+        metric: The metric to compare.
+    """
+
+    def score_groups(matches: Matches) -> _RunScores:
+        return _score_groups(matches, images, classes, metric)
+
+    candidate_runs = list(map(score_groups, candidate))
+    baseline_runs = list(map(score_groups, baseline))
     groups = []
-    for by, (grouping, names) in groupings.items():
-        present, counts = np.unique(grouping(reference.target_kind, reference.target_box), return_counts=True)
-        for group, count in zip(present.tolist(), counts.tolist(), strict=True) if len(present) > 1 else ():
-            scores = np.array([_score(run, grouping, group, metric) if run else 0.0 for run in runs]).reshape(2, -1)
-            difference = statistics.paired(scores[0] - scores[1], comparisons=len(present))
-            groups.append(Group(by, names[group], count, float(scores[1].mean()), difference))
+    for key, (objects, _) in baseline_runs[0].items():
+        by, name, _ = key
+        siblings = sum(other[0] == by for other in baseline_runs[0])
+        if siblings > 1:
+            candidate_scores = [run[key][1] for run in candidate_runs]
+            baseline_scores = [run[key][1] for run in baseline_runs]
+            difference = statistics.compare(candidate_scores, baseline_scores, comparisons=siblings)
+            groups.append(Group(by, name, objects, float(np.mean(baseline_scores)), difference))
     return groups
+
+
+def _score_groups(matches: Matches, images: Sequence[int], classes: Sequence[str], metric: Metric) -> _RunScores:
+    """Score one run on every group that has objects in these images."""
+    weights = weights_of(images, len(matches.sizes))
+    is_counted = weights[0, matches.target_image] > 0
+    scores: _RunScores = {}
+    objects = np.bincount(matches.target_kind[is_counted], minlength=len(classes))
+    for kind, has_objects, precision in matches.class_precisions(weights):
+        if has_objects[0]:
+            scores["class", classes[kind], kind] = (int(objects[kind]), float(score_of(precision, metric)[0]))
+
+    hits, their_targets = _matched_targets(matches)
+    for by, names, group_of in (("size", SIZES, _size_groups), ("shape", SHAPES, _shape_groups)):
+        target_groups = group_of(matches.target_box)
+        detection_groups = group_of(matches.box)
+        detection_groups[hits] = target_groups[their_targets]  # a hit counts in the group of the object that it found
+        for number, name in enumerate(names):
+            if count := int((is_counted & (target_groups == number)).sum()):
+                precision = matches.mean_average_precision(
+                    weights, (detection_groups == number, target_groups == number)
+                )
+                scores[by, name, number] = (count, float(score_of(precision, metric)[0]))
+    return scores
+
+
+def _size_groups(boxes: Boxes) -> NDArray[np.int8]:
+    areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+    return _bins(areas, SIZES)
+
+
+def _shape_groups(boxes: Boxes) -> NDArray[np.int8]:
+    ratios = (boxes[:, 2] - boxes[:, 0]) / np.maximum(boxes[:, 3] - boxes[:, 1], 1e-6)
+    return _bins(ratios, SHAPES)
+
+
+def _bins(values: NDArray[np.floating], least: dict[str, float] | dict[str, int]) -> NDArray[np.int8]:
+    bins = np.zeros(len(values), np.int8)
+    for edge in list(least.values())[1:]:
+        bins += values >= edge
+    return bins
+
+
+def _matched_targets(matches: Matches) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the indices of the detections that are hits, and of the object that each of them overlaps most."""
+    hits = np.flatnonzero(matches.correct.any(1))
+    hits = hits[np.argsort(matches.image[hits], kind="stable")]
+    targets = np.argsort(matches.target_image, kind="stable")
+    image_starts = np.arange(len(matches.sizes) + 1)
+    hit_starts = np.searchsorted(matches.image[hits], image_starts)
+    target_starts = np.searchsorted(matches.target_image[targets], image_starts)
+
+    best = np.zeros(len(hits), np.intp)
+    for image in np.flatnonzero(np.diff(hit_starts)):
+        own = slice(hit_starts[image], hit_starts[image + 1])
+        own_targets = targets[target_starts[image] : target_starts[image + 1]]
+        overlap = _iou(matches.box[hits[own]], matches.target_box[own_targets])
+        is_same_class = matches.kind[hits[own], None] == matches.target_kind[own_targets]
+        best[own] = own_targets[(overlap * is_same_class).argmax(1)]
+    return hits, best
+
+
+def _iou(first: Boxes, second: Boxes) -> NDArray[np.floating]:
+    """Return the N × M intersections over unions of N and M boxes."""
+    top_left = np.maximum(first[:, None, :2], second[:, :2])
+    bottom_right = np.minimum(first[:, None, 2:], second[:, 2:])
+    intersection = np.maximum(bottom_right - top_left, 0).prod(2)
+    areas = (first[:, 2:] - first[:, :2]).prod(1)[:, None] + (second[:, 2:] - second[:, :2]).prod(1)
+    return np.asarray(intersection / np.maximum(areas - intersection, 1e-9))

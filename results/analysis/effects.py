@@ -10,12 +10,15 @@ from results.analysis import statistics
 from results.analysis.statistics import Difference
 from search_spaces.candidates import BASELINE, Candidate, label
 from search_spaces.space import Axes
+from search_spaces.variants import Setting
 
-Scores = Mapping[str, Sequence[float]]  # by network, all for the same seeds
+Scores = Mapping[str, Sequence[float]]  # by network, all for the same two or more seeds
 
 
 @dataclass(frozen=True)
 class AxisEffect:
+    """The gap between the best and the worst value of one axis."""
+
     axis: str
     levels: dict[str, float]  # each value's mean score
     best: str
@@ -25,40 +28,58 @@ class AxisEffect:
 
 @dataclass(frozen=True)
 class Additivity:
+    """Whether the gains of Coordinate Attention's two axes add up."""
+
     candidate: str
-    excess: Difference  # ca's gain, less those of ca_x and ca_y
+    excess: Difference  # the gain of ca, less those of ca_x and ca_y
 
 
 def axis_effects(candidates: Sequence[Candidate], scores: Scores) -> list[AxisEffect]:
-    """Each axis's values, compared only where the other axes they share are equal."""
-    rows = [(setting, each.network) for each in candidates if each.network in scores for setting in each.settings]
-    effects = []
-    for axis in Axes.model_fields:
-        having = [(setting, network) for setting, network in rows if axis in setting]
-        levels = list(dict.fromkeys(label(setting[axis]) for setting, _ in having))
-        others = [other for other in Axes.model_fields if other != axis and all(other in row for row, _ in having)]
-        cells: dict[object, dict[str, list[Sequence[float]]]] = defaultdict(lambda: defaultdict(list))
-        for setting, network in having:
-            cells[tuple(setting[other] for other in others)][label(setting[axis])].append(scores[network])
-        full = [cell for cell in cells.values() if len(cell) == len(levels)]
-        if len(levels) > 1 and full:
-            table = np.mean([[np.mean(cell[level], 0) for level in levels] for cell in full], 0)
-            best, worst, gap = statistics.axis_effect(table)
-            means = dict(zip(levels, table.mean(1).tolist(), strict=True))
-            effects.append(AxisEffect(axis, means, levels[best], levels[worst], gap))
-    return effects
+    """Compare the values of each axis that has several."""
+    scored_settings = [
+        (setting, scores[candidate.network])
+        for candidate in candidates
+        if candidate.network in scores
+        for setting in candidate.settings
+    ]
+    effects = (_axis_effect(axis, scored_settings) for axis in Axes.model_fields)
+    return [effect for effect in effects if effect]
+
+
+def _axis_effect(axis: str, scored_settings: Sequence[tuple[Setting, Sequence[float]]]) -> AxisEffect | None:
+    """Values are compared only between settings whose other axes are equal."""
+    rows = [(setting, scores) for setting, scores in scored_settings if axis in setting]
+    levels = list(dict.fromkeys(label(setting[axis]) for setting, _ in rows))
+    other_axes = [other for other in Axes.model_fields if other != axis and all(other in row for row, _ in rows)]
+
+    by_other_values: dict[object, dict[str, list[Sequence[float]]]] = defaultdict(lambda: defaultdict(list))
+    for setting, scores in rows:
+        other_values = tuple(setting[other] for other in other_axes)
+        by_other_values[other_values][label(setting[axis])].append(scores)
+    complete = [by_level for by_level in by_other_values.values() if len(by_level) == len(levels)]
+    if len(levels) < 2 or not complete:
+        return None
+
+    tables = [[np.mean(by_level[level], axis=0) for level in levels] for by_level in complete]
+    level_by_seed = np.mean(tables, axis=0)
+    best, worst, gap = statistics.axis_effect(level_by_seed)
+    means = dict(zip(levels, level_by_seed.mean(1).tolist(), strict=True))
+    return AxisEffect(axis, means, levels[best], levels[worst], gap)
 
 
 def additivity(candidates: Sequence[Candidate], scores: Scores) -> list[Additivity]:
-    """For each `ca` whose `ca_x` and `ca_y` were trained too."""
-    groups: dict[object, dict[str, Candidate]] = defaultdict(dict)
+    """Test each `ca` whose `ca_x` and `ca_y` were trained too."""
+    if BASELINE.network not in scores:
+        return []
+    by_other_values: dict[object, dict[str, Candidate]] = defaultdict(dict)
     for candidate in candidates:
-        for setting in candidate.settings if candidate.network in scores else ():
-            rest = tuple(item for item in setting.items() if item[0] != "variant")
-            groups[rest][setting["variant"]] = candidate
-    found = {}
-    for group in groups.values():
-        if {"ca", "ca_x", "ca_y"} <= group.keys() and BASELINE.network in scores:
-            parts = (scores[each.network] for each in (group["ca"], group["ca_x"], group["ca_y"], BASELINE))
-            found[group["ca"].name] = statistics.interaction(*parts)
-    return [Additivity(name, excess) for name, excess in found.items()]
+        if candidate.network in scores:
+            for setting in candidate.settings:
+                other_values = tuple(item for item in setting.items() if item[0] != "variant")
+                by_other_values[other_values][setting["variant"]] = candidate
+    excesses = {}
+    for by_variant in by_other_values.values():
+        if {"ca", "ca_x", "ca_y"} <= by_variant.keys():
+            both, rows, columns = (scores[by_variant[variant].network] for variant in ("ca", "ca_x", "ca_y"))
+            excesses[by_variant["ca"].name] = statistics.interaction(both, rows, columns, scores[BASELINE.network])
+    return [Additivity(name, excess) for name, excess in excesses.items()]

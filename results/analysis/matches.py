@@ -1,12 +1,19 @@
-"""Which detections matched on which image, so that a score can be taken again on resampled images."""
+"""Which detections matched on which image, so that a score can be taken again on some or on resampled images."""
 
 import io
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from results.store.records import Metric
+
+THRESHOLDS = 10  # of IoU, from 0.5 to 0.95
 _RECALLS = np.linspace(0, 1, 101)
+_CELLS_AT_ONCE = 2_000_000  # hits × resamples. It bounds the memory.
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -17,7 +24,7 @@ class Matches:
     image: NDArray[np.int32]  # P
     kind: NDArray[np.int32]  # P: the class
     box: NDArray[np.float32]  # P × 4
-    correct: NDArray[np.bool_]  # P × 10: at IoU 0.5 to 0.95
+    correct: Mask  # P × THRESHOLDS
     target_image: NDArray[np.int32]  # T
     target_kind: NDArray[np.int32]  # T
     target_box: NDArray[np.float32]  # T × 4
@@ -31,29 +38,104 @@ class Matches:
     def from_bytes(cls, data: bytes) -> "Matches":
         return cls(**np.load(io.BytesIO(data), allow_pickle=False))
 
-    def mean_average_precision(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
-        """B × 10, for B × images weights that count how often each image was drawn. Ones give the plain score."""
-        total, classes = np.zeros((len(weights), self.correct.shape[1])), np.zeros((len(weights), 1))
-        for kind in np.unique(self.target_kind):
-            objects = weights[:, self.target_image[self.target_kind == kind]].sum(1)
-            classes[objects > 0] += 1
-            own = self.kind == kind
-            drawn = weights[:, self.image[own]]
-            seen = drawn.cumsum(1)
-            for threshold, hits in enumerate(self.correct[own].T):
-                total[:, threshold] += _average_precision(drawn[:, hits].cumsum(1), seen[:, hits], objects)
+    def mean_average_precision(self, weights: Floats, kept: tuple[Mask, Mask] | None = None) -> Floats:
+        """Compute mAP for B weightings of the images.
+
+        Args:
+            weights: B × images. Each row says how often each image counts. A row of ones gives the plain score.
+            kept: Which of the P detections and of the T objects to use. The default is all.
+
+        Returns:
+            B × THRESHOLDS: the mean over the classes that have objects.
+        """
+        total = np.zeros((len(weights), THRESHOLDS))
+        classes = np.zeros((len(weights), 1))
+        for _, has_objects, precision in self.class_precisions(weights, kept):
+            total += precision
+            classes[has_objects] += 1
         return total / np.maximum(classes, 1)
+
+    def class_precisions(
+        self, weights: Floats, kept: tuple[Mask, Mask] | None = None
+    ) -> Iterator[tuple[int, Mask, Floats]]:
+        """Yield each class's number, whether each weighting has objects of it, and its B × THRESHOLDS precisions."""
+        detections, targets = kept or (None, None)
+        detections_of = _indices_by_class(self.kind, detections)
+        by_image = np.ascontiguousarray(weights.T, np.float32)
+        for kind, own_targets in _indices_by_class(self.target_kind, targets).items():
+            objects = weights @ np.bincount(self.target_image[own_targets], minlength=weights.shape[1])
+            own = detections_of.get(kind, own_targets[:0])
+            yield kind, objects > 0, _average_precision(self.image[own], self.correct[own], by_image, objects)
+
+
+def score_of(precision: Floats, metric: Metric) -> Floats:
+    """Reduce … × THRESHOLDS precisions to one metric."""
+    return precision[..., 0] if metric == "map50" else np.asarray(precision.mean(-1))
+
+
+def weights_of(indices: Sequence[int] | NDArray[np.intp], images: int) -> Floats:
+    """Return the 1 × images weighting in which each image counts as often as `indices` names it."""
+    return np.bincount(np.asarray(indices, np.intp), minlength=images)[None].astype(float)
+
+
+def _indices_by_class(kinds: NDArray[np.int32], kept: Mask | None) -> dict[int, NDArray[np.intp]]:
+    """Group indices by class. Within a class, they keep their order."""
+    indices = np.arange(len(kinds)) if kept is None else np.flatnonzero(kept)
+    # NumPy sorts types of up to 16 bits in linear time.
+    narrow = kinds[indices].astype(np.min_scalar_type(kinds.max(initial=0)))
+    counts = np.bincount(narrow)
+    groups = np.split(indices[np.argsort(narrow, kind="stable")], np.cumsum(counts)[:-1])
+    return {kind: groups[kind] for kind in np.flatnonzero(counts).tolist()}
 
 
 def _average_precision(
-    found: NDArray[np.float64], seen: NDArray[np.float64], objects: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """B, from B × H running counts of hits and of detections, taken at each hit. 101 recall points, as Ultralytics."""
+    image: NDArray[np.int32], correct: Mask, weights: NDArray[np.float32], objects: Floats
+) -> Floats:
+    """Compute one class's average precision for B weightings.
+
+    Args:
+        image: The image of each of its P detections, most confident first.
+        correct: P × THRESHOLDS.
+        weights: images × B.
+        objects: B: the weighted number of its objects.
+
+    Returns:
+        B × THRESHOLDS.
+    """
+    from scipy.sparse import csr_array  # slow to import, and `status` does not need it
+
+    result = np.zeros((len(objects), THRESHOLDS))
+    hits = np.flatnonzero(correct.any(1))
+    if not len(hits):
+        return result
+    # Precision matters only at the hits, which are few. Each row here counts, by image, the detections up to one hit.
+    last = hits[-1] + 1
+    row_starts = np.r_[0, hits + 1].astype(np.int32)
+    between_hits = csr_array((np.ones(last, np.float32), image[:last], row_starts), shape=(len(hits), len(weights)))
+
+    step = max(1, _CELLS_AT_ONCE // len(hits))
+    for start in range(0, len(objects), step):
+        some = slice(start, start + step)
+        some_weights = np.ascontiguousarray(weights[:, some])
+        detected = np.ascontiguousarray((between_hits @ some_weights).T).cumsum(1, dtype=float)
+        hit_weights = np.ascontiguousarray(some_weights[image[hits]].T)
+        for threshold, is_hit in enumerate(correct[hits].T):
+            found = hit_weights.compress(is_hit, axis=1).cumsum(1, dtype=float)
+            result[some, threshold] = _area_under_curve(found, detected.compress(is_hit, axis=1), objects[some])
+    return result
+
+
+def _area_under_curve(found: Floats, detected: Floats, objects: Floats) -> Floats:
+    """The area under B precision-recall curves, sampled at 101 recalls as Ultralytics does.
+
+    `found` and `detected` are B × H: the running counts of hits and of all detections, taken at each of H hits.
+    """
     rows, hits = found.shape
+    precision = found / np.maximum(detected, 1)
     envelope = np.zeros((rows, hits + 1))
-    envelope[:, :hits] = np.maximum.accumulate((found / np.maximum(seen, 1))[:, ::-1], 1)[:, ::-1]
-    # One search serves every row once each row's recalls are shifted into a range of their own.
+    envelope[:, :hits] = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+    # One search serves every row, once each row's recalls are shifted into a range of their own.
     row = np.arange(rows)[:, None]
     recalls = found / np.maximum(objects, 1)[:, None] + 2 * row
-    first = np.searchsorted(recalls.ravel(), _RECALLS + 2 * row, side="right") - hits * row
-    return np.asarray(np.trapezoid(envelope[row, first], _RECALLS))
+    first_reaching = np.searchsorted(recalls.ravel(), _RECALLS + 2 * row, side="right") - hits * row
+    return np.asarray(np.trapezoid(envelope[row, first_reaching], _RECALLS))

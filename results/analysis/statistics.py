@@ -1,4 +1,4 @@
-"""Statistics of per-seed scores, as pure functions.
+"""Statistics of per-seed scores, as pure functions. Scores run from 0 to 1.
 
 Comparisons are t tests on per-seed differences. They assume neither equal variances nor any correlation between
 the runs of one seed. `alpha` is always two-sided.
@@ -6,7 +6,8 @@ the runs of one seed. `alpha` is always two-sided.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,7 +20,7 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class Spread:
-    """One seed gives no SD."""
+    """How a set of scores varies. One score has no SD."""
 
     n: int
     mean: float
@@ -30,45 +31,61 @@ class Spread:
 
 @dataclass(frozen=True)
 class Difference:
-    """One seed gives nothing but the mean."""
+    """A mean difference over n seeds, with its uncertainty. `sd` is that of the per-seed differences."""
 
     n: int
     mean: float
-    sd: float | None = None
-    interval: Interval | None = None
-    p: float | None = None
+    sd: float
+    interval: Interval
+    p: float
 
 
 def spread(scores: ArrayLike) -> Spread:
-    """Of n scores."""
+    """Describe one or more scores: their mean, their range, and their SD with its 95% interval."""
     values = np.asarray(scores, float)
-    n, mean, extent = len(values), float(values.mean()), (float(values.min()), float(values.max()))
+    n, mean = len(values), float(values.mean())
+    extent = (float(values.min()), float(values.max()))
     if n < 2:
         return Spread(n, mean, extent)
     sd = float(values.std(ddof=1))
     low, high = sd * np.sqrt((n - 1) / special.chdtri(n - 1, [ALPHA / 2, 1 - ALPHA / 2]))
-    return Spread(n, mean, extent, sd, (float(low), float(high)))
+    return Spread(n, mean, extent, sd, (float(low), min(float(high), 1.0)))
 
 
 def critical_t(freedom: float, alpha: float) -> float:
+    """The t that is exceeded, in either direction, with the probability `alpha`."""
     return float(-special.stdtrit(freedom, alpha / 2))
 
 
 def paired(differences: ArrayLike, alpha: float = ALPHA, comparisons: int = 1) -> Difference:
-    """Of n per-seed differences. The interval and p hold jointly for this many comparisons (Bonferroni)."""
+    """Test whether per-seed differences have a mean of 0.
+
+    Args:
+        differences: At least two.
+        alpha: The interval misses the true mean with this probability.
+        comparisons: The interval and p hold jointly for this many comparisons (Bonferroni).
+    """
     values = np.asarray(differences, float)
-    n, mean = len(values), float(values.mean())
-    if n < 2:
-        return Difference(n, mean)
-    sd = float(values.std(ddof=1))
-    error = sd / math.sqrt(n)
-    half = critical_t(n - 1, alpha / comparisons) * error
-    p = 2 * float(special.stdtr(n - 1, -abs(mean) / error)) if error else float(mean == 0)
-    return Difference(n, mean, sd, (mean - half, mean + half), min(1.0, p * comparisons))
+    n, mean, sd = len(values), float(values.mean()), float(values.std(ddof=1))
+    standard_error = sd / math.sqrt(n)
+    half_width = critical_t(n - 1, alpha / comparisons) * standard_error
+    p = 2 * float(special.stdtr(n - 1, -abs(mean) / standard_error)) if standard_error else float(mean == 0)
+    return Difference(n, mean, sd, (mean - half_width, mean + half_width), min(1.0, p * comparisons))
+
+
+def within_reach(interval: Interval, baseline_mean: float) -> Interval:
+    """Cut an interval to the changes that are possible: no score can fall below 0 or rise above 1."""
+    return max(interval[0], -baseline_mean), min(interval[1], 1 - baseline_mean)
+
+
+def compare(scores: ArrayLike, baseline: ArrayLike, alpha: float = ALPHA, comparisons: int = 1) -> Difference:
+    """Compare two sets of scores, seed by seed. It is `paired`, with the interval cut to what is possible."""
+    difference = paired(np.subtract(scores, baseline), alpha, comparisons)
+    return replace(difference, interval=within_reach(difference.interval, float(np.mean(np.asarray(baseline)))))
 
 
 def look_alpha(look: int) -> float:
-    """The level of a sweep's nth verdict.
+    """The alpha of a question's first, second or later verdict.
 
     The first calls a useless candidate better at most 2.5% of the time, and all later ones share another 2.5%.
     """
@@ -76,46 +93,81 @@ def look_alpha(look: int) -> float:
 
 
 def detectable_gain(sd: float, n: int, alpha: float) -> float:
-    """The smallest true gain that n seeds find 80% of the time, where per-seed differences have this SD."""
-    return float(special.nctdtrinc(n - 1, 1 - POWER, critical_t(n - 1, alpha))) * sd / math.sqrt(n)
+    """The smallest true gain that n seeds find 80% of the time.
+
+    `sd` is the SD of the per-seed differences, as estimated from n seeds. Such an estimate is often too low,
+    and the result allows for that.
+    """
+    return _detectable_in_standard_errors(n - 1, alpha) * sd / math.sqrt(n)
+
+
+@cache
+def _detectable_in_standard_errors(freedom: int, alpha: float) -> float:
+    quantiles = (np.arange(200) + 0.5) / 200
+    estimated_over_true = np.sqrt(special.chdtri(freedom, quantiles) / freedom)  # equally likely ratios of SDs
+    threshold = critical_t(freedom, alpha)
+
+    def power(standard_errors: float) -> float:
+        missed = special.nctdtr(freedom, standard_errors * estimated_over_true, threshold)
+        return 1 - float(np.nan_to_num(missed).mean())  # SciPy gives NaN where the chance is too small to compute
+
+    low, high = 0.0, 10 * (threshold + 1)
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (middle, high) if power(middle) < POWER else (low, middle)
+    return high
 
 
 def seeds_to_settle(mean: float, sd: float, min_gain: float, alpha: float, options: range) -> int | None:
-    """The first of `options` likely to put the interval above 0 or below `min_gain`, if mean and SD are the truth."""
+    """The first seed count among `options` that would probably put the interval above 0 or below `min_gain`.
+
+    It takes `mean` and `sd` for the truth. Returns None if no option is enough.
+    """
     margin = max(mean, min_gain - mean)
-    # The central t is a close and much cheaper stand-in for `detectable_gain`.
-    n = np.asarray(options)
-    reach = (special.stdtrit(n - 1, POWER) - special.stdtrit(n - 1, alpha / 2)) * sd / np.sqrt(n)
-    enough = n[reach <= margin]
+    counts = np.asarray(options)
+    standard_errors = special.stdtrit(counts - 1, POWER) - special.stdtrit(counts - 1, alpha / 2)
+    enough = counts[standard_errors * sd / np.sqrt(counts) <= margin]
     return int(enough[0]) if len(enough) else None
 
 
 def with_image_noise(difference: Difference, resampled: ArrayLike, images: int, alpha: float) -> Interval:
-    """An interval over seeds and images, given the mean difference on each of B resamples of the images."""
-    assert difference.sd is not None
-    # Each part keeps its own t, so this is never narrower than the interval over seeds alone.
+    """An interval that covers the choice of images as well as of seeds.
+
+    `resampled` has the mean difference on each bootstrap resample of the `images` images.
+    """
+    # Each part keeps its own t, so the result is never narrower than the interval over seeds alone.
     over_seeds = critical_t(difference.n - 1, alpha) * difference.sd / math.sqrt(difference.n)
     over_images = critical_t(max(images - 1, 1), alpha) * float(np.std(np.asarray(resampled), ddof=1))
-    half = math.hypot(over_seeds, over_images)
-    return difference.mean - half, difference.mean + half
+    half_width = math.hypot(over_seeds, over_images)
+    return difference.mean - half_width, difference.mean + half_width
+
+
+def median_interval(values: ArrayLike) -> Interval:
+    """A 95% interval for the median of at least six values. It assumes nothing about their distribution."""
+    ordered = np.sort(np.asarray(values, float))
+    chance_of_at_most = special.bdtr(np.arange(len(ordered)), len(ordered), 0.5)
+    rank = int((chance_of_at_most <= ALPHA / 2).sum()) - 1
+    return float(ordered[rank]), float(ordered[-1 - rank])
 
 
 def axis_effect(levels: NDArray[np.float64]) -> tuple[int, int, Difference]:
-    """From levels × seeds scores: the best level, the worst, and their gap, adjusted for every pair of levels."""
+    """From levels × seeds scores, return the best level, the worst, and their gap, adjusted for every pair."""
     order = np.argsort(-levels.mean(1), kind="stable")
     best, worst = int(order[0]), int(order[-1])
-    return best, worst, paired(levels[best] - levels[worst], comparisons=math.comb(len(order), 2))
+    return best, worst, compare(levels[best], levels[worst], comparisons=math.comb(len(order), 2))
 
 
 def interaction(both: ArrayLike, first: ArrayLike, second: ArrayLike, baseline: ArrayLike) -> Difference:
-    """From per-seed scores: how far the gain of two parts together exceeds the sum of their own gains."""
-    return paired(np.asarray(both, float) - np.asarray(first) - np.asarray(second) + np.asarray(baseline))
+    """From per-seed scores, test how far the gain of two parts together exceeds the sum of their own gains."""
+    if_gains_add_up = np.add(first, second) - np.asarray(baseline)
+    return compare(both, if_gains_add_up)
 
 
 def trailing(scores: Sequence[Sequence[float]], risk: float) -> NDArray[np.bool_]:
-    """From candidates × seeds scores: who lies below the leader by more than noise gives at this one-sided risk.
+    """From candidates × seeds scores, say which candidates lie further below the leader than noise explains.
 
-    The noise is pooled. That only steers the spending of runs; no verdict rests on it.
+    `risk` is the one-sided chance of saying so wrongly. The noise is pooled over candidates.
+    That only steers which runs are trained: no verdict rests on it.
     """
     values = np.asarray(scores)
     candidates, seeds = values.shape
@@ -124,5 +176,5 @@ def trailing(scores: Sequence[Sequence[float]], risk: float) -> NDArray[np.bool_
         return np.zeros(candidates, bool)
     means = values.mean(1)
     residuals = values - means[:, None] - values.mean(0) + values.mean()
-    error = math.sqrt((residuals**2).sum() / freedom * 2 / seeds)
-    return np.asarray(means < means.max() - critical_t(freedom, 2 * risk) * error)
+    standard_error = math.sqrt((residuals**2).sum() / freedom * 2 / seeds)
+    return np.asarray(means < means.max() - critical_t(freedom, 2 * risk) * standard_error)

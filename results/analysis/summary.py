@@ -1,41 +1,30 @@
 """A sweep's findings as plain data: what `summary.json` holds and every table shows."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from results.analysis import effects, statistics
 from results.analysis.effects import Additivity, AxisEffect
+from results.analysis.obstacles import learnt_nothing
+from results.analysis.run_table import FailureRow, failure_rows
 from results.analysis.statistics import Difference, Spread
-from results.analysis.verdict import Verdict
-from results.store.records import METRICS, Failure, Metric, RunId
-from results.sweep import FIRST_CONFIRMATION_SEED, DataFacts, Evidence, Plan, Run, Sweep
+from results.analysis.verdict import Verdict, comparisons_of
+from results.plan import Evidence, Plan
+from results.store.records import METRICS, Failure, Metric, RunId, Score
+from results.sweep import DataFacts, Sweep
 from search_spaces.candidates import BASELINE, Candidate
 
-State = Literal["done", "diverged", "running", "failed", "waiting"]
-
-
-@dataclass(frozen=True)
-class RunRow:
-    candidate: str
-    seed: int
-    status: State
-    phase: Literal["screening", "confirmation"]
-    map50: float | None = None
-    map50_95: float | None = None
-    test_map50: float | None = None
-    test_map50_95: float | None = None
-    weights_sha256: str | None = None
-    seconds: float | None = None
-    resumed_at: int | None = None
-    key: str = ""
+CandidateState = Literal["done", "finalist", "eliminated", "failed", "unfinished"]
 
 
 @dataclass(frozen=True)
 class MetricSummary:
-    scores: list[float | None]  # one for each of the candidate's seeds
-    spread: Spread | None  # None while any is missing: the rest would be a biased sample
-    difference: Difference | None  # from the baseline, on the seeds that both have
+    """One candidate's results in one metric on one split."""
+
+    scores: list[float | None]  # one for each of its seeds. None is a run that is unfinished or that diverged.
+    spread: Spread | None  # None while any score is None, because the others would be a biased sample
+    difference: Difference | None  # from the baseline. None unless it can be given with an interval.
 
 
 @dataclass(frozen=True)
@@ -45,34 +34,40 @@ class CandidateSummary:
     setting: dict[str, Any]
     hidden: list[int]
     extra_params: int | None
-    status: Literal["done", "finalist", "eliminated", "failed", "unfinished"]
+    status: CandidateState
     seeds: list[int]
-    n: int
+    n: int  # finished runs
     diverged: int
-    mean: float | None
+    mean: float | None  # of the metric that decides, on val
     sd: float | None
     map50_95: MetricSummary
     map50: MetricSummary
+    test: dict[Metric, MetricSummary] | None  # only in a finished grid
 
     def of(self, metric: Metric) -> MetricSummary:
         return self.map50 if metric == "map50" else self.map50_95
 
 
 @dataclass(frozen=True)
-class RunCounts:
-    total: int
-    trained: int
-    reused: int
-    failed: int
-    spare: int  # trained by otherwise idle workers, and not needed in the end
+class StartSummary:
+    """The scores of the user's starting model, without any training."""
+
+    name: str
+    map50: float  # on val
+    map50_95: float
+    held_out: float | None  # the metric that decides, on the images of confirmation
+
+    def of(self, metric: Metric) -> float:
+        return self.map50 if metric == "map50" else self.map50_95
 
 
 @dataclass(frozen=True)
-class FailureRow:
-    candidate: str
-    seed: int
-    cause: str
-    log: str
+class RunCounts:
+    total: int
+    trained: int  # by this command
+    reused: int
+    failed: int
+    spare: int  # trained by workers that would have idled, and not needed in the end
 
 
 @dataclass(frozen=True)
@@ -81,7 +76,8 @@ class Summary:
     metric: Metric
     grid: bool
     data: DataFacts
-    candidates: list[CandidateSummary]
+    start: StartSummary | None
+    candidates: list[CandidateSummary]  # the baseline first
     runs: RunCounts
     verdict: Verdict
     axes: list[AxisEffect]
@@ -90,44 +86,24 @@ class Summary:
 
 
 def leaders(summary: Summary, count: int) -> list[CandidateSummary]:
-    """The verdict's candidate, those that raced longest, and those that scored best, in the summary's order."""
-    others = summary.candidates[1:]
-    ranked = sorted(others, key=lambda each: (each.name != summary.verdict.candidate, -each.n, -(each.mean or 0)))
-    names = {each.name for each in ranked[:count]}
-    return [each for each in others if each.name in names]
+    """Pick up to `count` candidates: the verdict's, then those that raced longest, then those that scored best."""
+
+    def rank(candidate: CandidateSummary) -> tuple[bool, int, float]:
+        return candidate.name != summary.verdict.candidate, -candidate.n, -(candidate.mean or 0)
+
+    names = {candidate.name for candidate in sorted(summary.candidates[1:], key=rank)[:count]}
+    return [candidate for candidate in summary.candidates[1:] if candidate.name in names]
 
 
-def run_rows(
-    sweep: Sweep, plan: Plan, evidence: Evidence, failures: Sequence[Failure], running: Set[RunId] = frozenset()
-) -> list[RunRow]:
-    failed = {failure.run for failure in failures}
-
-    def row(task: Run) -> RunRow:
-        run = task.run
-        status: State = "waiting"
-        values: dict[str, Any] = {}
-        if record := evidence.runs.get(run):
-            values = record.model_dump(include={*METRICS, "weights_sha256", "seconds", "resumed_at"})
-        if record and task.done(evidence):
-            status = record.status
-        elif run in running:
-            status = "running"
-        elif run in failed or run.network in evidence.given_up:
-            status = "failed"
-        # Test scores stay unseen until the verdict that accounts for them.
-        if task.test and plan.stage == "finished" and run in evidence.tests:
-            values |= {f"test_{metric}": evidence.tests[run].of(metric) for metric in METRICS}
-        phase: Any = "confirmation" if task.seed >= FIRST_CONFIRMATION_SEED else "screening"
-        return RunRow(task.candidate.name, task.seed, status, phase, key=run.key(sweep.study), **values)
-
-    return [row(task) for task in plan.tasks()]
-
-
-def failure_rows(plan: Plan, evidence: Evidence, failures: Sequence[Failure]) -> list[FailureRow]:
-    """The last failure of each candidate that still lacks a run that failed."""
-    open_runs = {task.run for task in plan.tasks() if not task.done(evidence)}
-    last = {failure.network: failure for failure in failures if failure.run in open_runs}
-    return [FailureRow(plan.candidates[net].name, each.seed, each.cause, each.log) for net, each in last.items()]
+def summarize_start(sweep: Sweep, plan: Plan, evidence: Evidence) -> StartSummary | None:
+    """None unless the starting model has been scored, and predicts the data's classes."""
+    if not sweep.start or not plan.start or plan.start.id not in evidence.runs:
+        return None
+    record, metric = evidence.runs[plan.start.id], sweep.rules.metric
+    if not sweep.start.knows_names and learnt_nothing(record, metric):
+        return None  # it has as many classes as the data, but they are other ones
+    held_out = evidence.held_out_score(plan.start) if plan.stage == "finished" else None
+    return StartSummary(sweep.start.name, record.map50, record.map50_95, held_out.of(metric) if held_out else None)
 
 
 def summarize(
@@ -135,80 +111,114 @@ def summarize(
     plan: Plan,
     evidence: Evidence,
     verdict: Verdict,
-    failures: Sequence[Failure],
-    trained: Set[RunId],
+    failures: Sequence[Failure] = (),
+    trained: Set[RunId] = frozenset(),
 ) -> Summary:
-    """`trained` holds the runs that this command finished."""
-    metric, tasks = sweep.rules.metric, plan.tasks()
-    confirming = list(dict.fromkeys(task.seed for task in plan.confirmation))
-    # A lone candidate goes straight to confirmation, so those are the only seeds there are to show.
-    seeds = {net: list(range(plan.screened[net])) if plan.screened else confirming for net in plan.candidates}
+    """Gather all that is known of a sweep. `trained` has the runs that this command finished."""
+    table = _ScoreTable(sweep, plan, evidence, verdict)
+    candidates, runs = list(plan.candidates.values()), plan.runs()
+    finished = {run.id for run in runs if run.id in evidence.runs}
+    fair_scores = table.scores_on_shared_seeds()
+    return Summary(
+        space=sweep.name,
+        metric=sweep.rules.metric,
+        grid=sweep.rules.grid,
+        data=sweep.data,
+        start=summarize_start(sweep, plan, evidence),
+        candidates=[table.describe(candidate) for candidate in candidates],
+        runs=RunCounts(
+            total=plan.total,
+            trained=len(finished & set(trained)),
+            reused=len(finished - set(trained)),
+            failed=sum(not evidence.is_done(run) and run.candidate.network in evidence.given_up for run in runs),
+            spare=len(trained - finished),
+        ),
+        verdict=verdict,
+        axes=[] if sweep.space.searches_frequencies else effects.axis_effects(candidates, fair_scores),
+        additivity=effects.additivity(candidates, fair_scores),
+        failures=failure_rows(plan, evidence, failures),
+    )
 
-    def scores(network: str, of: Metric) -> list[float | None]:
-        records = (evidence.runs.get(RunId(network, seed)) for seed in seeds[network])
-        return [record.of(of) if record else None for record in records]
 
-    def measure(network: str, of: Metric) -> MetricSummary:
-        own, baseline = scores(network, of), scores(BASELINE.network, of)
-        values = [value for value in own if value is not None]
-        if len(values) < len(own) or not own:
-            return MetricSummary(own, None, None)
-        gaps = [value - other for value, other in zip(values, baseline, strict=False) if other is not None]
+class _ScoreTable:
+    """The candidates' scores on their screening seeds."""
+
+    def __init__(self, sweep: Sweep, plan: Plan, evidence: Evidence, verdict: Verdict) -> None:
+        self.sweep, self.plan, self.evidence = sweep, plan, evidence
+        self.alpha = statistics.look_alpha(verdict.look if sweep.rules.grid else 1)
+        # A lone candidate goes straight to confirmation, so those are the only seeds that there are to show.
+        self.seeds = {
+            network: list(range(plan.screened[network])) if plan.screened else plan.confirmation_seeds
+            for network in plan.candidates
+        }
+        baseline_runs = (evidence.runs.get(RunId(BASELINE.network, seed)) for seed in self.seeds[BASELINE.network])
+        has_failed_baseline = any(learnt_nothing(run, sweep.rules.metric) for run in baseline_runs if run)
+        self.shows_effects = verdict.obstacle in (None, "unfinished", "failed runs") and not has_failed_baseline
+
+    def _scores(self, network: str, metric: Metric, source: Mapping[RunId, Score]) -> list[float | None]:
+        def score(run_id: RunId) -> float | None:
+            record, found = self.evidence.runs.get(run_id), source.get(run_id)
+            return found.of(metric) if found and record and record.status == "done" else None
+
+        return [score(RunId(network, seed)) for seed in self.seeds[network]]
+
+    def _measure(self, network: str, metric: Metric, source: Mapping[RunId, Score]) -> MetricSummary:
+        scores = self._scores(network, metric, source)
+        known = [score for score in scores if score is not None]
+        if not scores or len(known) < len(scores):
+            return MetricSummary(scores, None, None)
+
+        baseline = self._scores(BASELINE.network, metric, source)[: len(known)]
+        known_baseline = [score for score in baseline if score is not None]
         difference = None
-        if network != BASELINE.network and len(gaps) == min(len(own), len(baseline)):
-            alpha = statistics.look_alpha(verdict.look if sweep.rules.grid else 1)
-            difference = statistics.paired(gaps, alpha, len(plan.candidates) - 1)
-        return MetricSummary(own, statistics.spread(values), difference)
+        if self.shows_effects and network != BASELINE.network and len(known_baseline) == len(baseline) >= 2:
+            comparisons = comparisons_of(self.sweep, self.plan) if self.plan.screened else 1
+            difference = statistics.compare(known[: len(baseline)], known_baseline, self.alpha, comparisons)
+        return MetricSummary(scores, statistics.spread(known), difference)
 
-    def describe(candidate: Candidate) -> CandidateSummary:
-        network = candidate.network
-        measured = {each: measure(network, each) for each in METRICS}
-        records = [record for seed in seeds[network] if (record := evidence.runs.get(RunId(network, seed)))]
-        primary = measured[metric].spread
-        status: Any = "done" if primary else "unfinished"
-        if network in evidence.given_up:
-            status = "failed"
-        elif candidate is plan.finalist:
-            status = "finalist"
-        elif network in plan.eliminated:
-            status = "eliminated"
+    def describe(self, candidate: Candidate) -> CandidateSummary:
+        network, evidence = candidate.network, self.evidence
+        on_val = {metric: self._measure(network, metric, evidence.runs) for metric in METRICS}
+        on_test = None
+        if self.plan.tests_screening and self.plan.stage == "finished":
+            on_test = {metric: self._measure(network, metric, evidence.tests) for metric in METRICS}
+        seeds = self.seeds[network]
+        records = [record for seed in seeds if (record := evidence.runs.get(RunId(network, seed)))]
+        spread = on_val[self.sweep.rules.metric].spread
         return CandidateSummary(
             name=candidate.name,
             aliases=candidate.aliases,
             setting=dict(candidate.settings[0]) if candidate.settings else {},
             hidden=candidate.hidden,
             extra_params=records[0].extra_params if records else None,
-            status=status,
-            seeds=seeds[network],
+            status=self._state(candidate, has_all_runs=0 < len(records) == len(seeds)),
+            seeds=seeds,
             n=len(records),
             diverged=sum(record.status == "diverged" for record in records),
-            mean=primary.mean if primary else None,
-            sd=primary.sd if primary else None,
-            map50_95=measured["map50_95"],
-            map50=measured["map50"],
+            mean=spread.mean if spread else None,
+            sd=spread.sd if spread else None,
+            map50_95=on_val["map50_95"],
+            map50=on_val["map50"],
+            test=on_test,
         )
 
-    # Later seeds went to the lucky, so only those that all candidates have are a fair sample.
-    shared = min(map(len, seeds.values()))
-    known = {net: [value for value in scores(net, metric)[:shared] if value is not None] for net in plan.candidates}
-    fair = {net: values for net, values in known.items() if len(values) == shared > 0}
-    candidates = list(plan.candidates.values())
-    finished = {task.run for task in tasks if task.run in evidence.runs}
-    return Summary(
-        space=sweep.name,
-        metric=metric,
-        grid=sweep.rules.grid,
-        data=sweep.data,
-        candidates=[describe(candidate) for candidate in candidates],
-        runs=RunCounts(
-            total=plan.total,
-            trained=len(finished & set(trained)),
-            reused=len(finished - set(trained)),
-            failed=sum(not task.done(evidence) and task.candidate.network in evidence.given_up for task in tasks),
-            spare=len(trained - finished),
-        ),
-        verdict=verdict,
-        axes=[] if sweep.space.searches_frequencies else effects.axis_effects(candidates, fair),
-        additivity=effects.additivity(candidates, fair),
-        failures=failure_rows(plan, evidence, failures),
-    )
+    def _state(self, candidate: Candidate, has_all_runs: bool) -> CandidateState:
+        if candidate.network in self.evidence.given_up:
+            return "failed"
+        if candidate is self.plan.finalist:
+            return "finalist"
+        if candidate.network in self.plan.eliminated:
+            return "eliminated"
+        return "done" if has_all_runs else "unfinished"
+
+    def scores_on_shared_seeds(self) -> dict[str, list[float]]:
+        """By network. Later seeds of a race went to the lucky, so only those that all have are a fair sample."""
+        shared = min(map(len, self.seeds.values()))
+        if shared < 2 or not self.shows_effects:
+            return {}
+        fair = {}
+        for network in self.plan.candidates:
+            scores = self._scores(network, self.sweep.rules.metric, self.evidence.runs)[:shared]
+            if None not in scores:
+                fair[network] = [score for score in scores if score is not None]
+        return fair

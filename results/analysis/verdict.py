@@ -1,34 +1,35 @@
-"""From a finished plan to one plain sentence."""
+"""From a finished plan to a decision. Nothing here writes to the store, and `report/verdict_text.py` words it."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from results.analysis import statistics
-from results.analysis.matches import Matches
+from results.analysis.obstacles import Obstacle, learnt_nothing, obstacle_before_training
+from results.analysis.resampling import LoadMatches, resampled_differences
 from results.analysis.statistics import Difference, Interval
-from results.store.records import METRICS, Look, Metric, RunId, Score
-from results.sweep import MAX_SEEDS, Evidence, Plan, Sweep
+from results.plan import Evidence, Plan, Run
+from results.store.records import Look, Metric, Score
+from results.sweep import MAX_SEEDS, Sweep
 from search_spaces.candidates import BASELINE, Candidate
 
 Outcome = Literal["better", "inconclusive", "no useful gain", "worse"]
 _BEST_FIRST: tuple[Outcome, ...] = ("better", "inconclusive", "no useful gain", "worse")
-RESAMPLES = 200
-NEAR_ZERO, SATURATED = 0.02, 0.95
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Scores are from 0 to 1. Without an outcome, only the sentence says anything."""
+    """The `verdict` of summary.json. It has either an outcome or an obstacle. Scores run from 0 to 1."""
 
-    sentence: str
+    sentence: str = ""
     outcome: Outcome | None = None
+    obstacle: Obstacle | None = None
     candidate: str | None = None
-    start: str | None = None
+    start: str | None = None  # how the candidate's modules start
     metric: Metric | None = None
-    split: str | None = None
+    split: Literal["test", "val half", "val"] | None = None
     seeds: tuple[int, ...] = ()
     baseline_scores: tuple[float, ...] = ()
     candidate_scores: tuple[float, ...] = ()
@@ -37,13 +38,26 @@ class Verdict:
     p: float | None = None
     look: int = 1
     level: float = 1 - statistics.ALPHA
+    comparisons: int = 1  # for which the interval is adjusted
     interval_with_images: Interval | None = None
     detectable_gain: float | None = None
     seeds_to_settle: int | None = None
     notes: list[str] = field(default_factory=list)
 
 
+class Side(NamedTuple):
+    """The runs of one candidate, or of the baseline, that a verdict rests on."""
+
+    candidate: Candidate
+    scores: list[Score]  # one for each seed
+    diverged: int  # how many of those runs did
+
+    def values(self, metric: Metric) -> tuple[float, ...]:
+        return tuple(score.of(metric) for score in self.scores)
+
+
 def classify(interval: Interval, min_gain: float) -> Outcome:
+    """The outcome for an interval of the candidate's gain. `min_gain` is on the same scale."""
     low, high = interval
     if high < 0:
         return "worse"
@@ -52,151 +66,116 @@ def classify(interval: Interval, min_gain: float) -> Outcome:
     return "better" if low > 0 else "inconclusive"
 
 
-def points(value: float) -> str:
-    return f"{100 * value:+.2f}"
-
-
-def span(interval: Interval) -> str:
-    return f"{points(interval[0])} to {points(interval[1])}"
-
-
-@dataclass(frozen=True)
-class _Contest:
-    candidate: Candidate
-    scores: list[Score]
-    baseline: list[Score]
-
-    def differences(self, metric: Metric) -> list[float]:
-        return [ours.of(metric) - theirs.of(metric) for ours, theirs in zip(self.scores, self.baseline, strict=True)]
-
-
-def judge(
-    sweep: Sweep,
-    plan: Plan,
-    evidence: Evidence,
-    take_look: Callable[[Look], int],
-    load_matches: Callable[[str], Matches] | None = None,
-) -> Verdict:
-    """`take_look` books a look against the sweep's error budget and returns its number."""
-    rules = sweep.rules
-    if plan.stage != "finished":
-        return Verdict("No verdict yet: the sweep is not finished.")
-    if rules.seeds < 2:
-        return Verdict("No verdict: one seed says nothing about the noise. Use --seeds 3 or more.")
-    tested = any(task.test for task in plan.confirmation)
-    scores = evidence.tests if tested else evidence.runs
-    seeds = tuple(range(rules.seeds)) if rules.grid else tuple(dict.fromkeys(task.seed for task in plan.confirmation))
-    entrants = list(plan.candidates.values())[1:] if rules.grid else [plan.finalist] if plan.finalist else []
-    complete = {
-        each.network: [scores[RunId(each.network, seed)] for seed in seeds]
-        for each in (BASELINE, *entrants)
-        if all(RunId(each.network, seed) in scores for seed in seeds)
-    }
-    baseline = complete.pop(BASELINE.network, None)
-    if baseline is None or not complete:
-        return Verdict("No verdict: runs that it needs have failed.")
-
-    split = sweep.data.test if tested else sweep.data.val
+def look_of(sweep: Sweep, plan: Plan) -> Look:
+    """What sets this verdict apart from others on the same question."""
     finalist = plan.finalist.network if plan.finalist else None
-    look = take_look(Look(candidate=finalist, seeds=rules.seeds, metric=rules.metric, split=split.digest))
-    alpha, min_gain = statistics.look_alpha(look), rules.min_gain / 100
+    rules = sweep.rules
+    return Look(candidate=finalist, seeds=rules.seeds, metric=rules.metric, split=sweep.verdict_images.digest)
 
-    def weigh(network: str) -> tuple[Outcome, Difference, _Contest]:
-        contest = _Contest(plan.candidates[network], complete[network], baseline)
-        difference = statistics.paired(contest.differences(rules.metric), alpha, len(entrants))
-        assert difference.interval
-        return classify(difference.interval, min_gain), difference, contest
 
-    # A grid has "no useful gain" only if that holds for every candidate.
-    outcome, difference, contest = min(map(weigh, complete), key=lambda w: (_BEST_FIRST.index(w[0]), -w[1].mean))
-    assert difference.sd is not None
-    settling = None
+def comparisons_of(sweep: Sweep, plan: Plan) -> int:
+    """How many candidates the screening runs may have been used to pick from, in this sweep and in earlier ones."""
+    return len(plan.candidates) - 1 + sweep.earlier_use.rivals
+
+
+def sides_of(sweep: Sweep, plan: Plan, evidence: Evidence) -> dict[str, Side]:
+    """The baseline and the finalist, or in a grid every candidate, by name. One that lacks a run is left out."""
+    runs_by_name: dict[str, list[Run]] = {}
+    for run in plan.runs() if sweep.rules.grid else plan.confirmation:
+        runs_by_name.setdefault(run.candidate.name, []).append(run)
+    sides = {}
+    for name, runs in runs_by_name.items():
+        found = (evidence.runs.get(run.id) if sweep.rules.grid else evidence.held_out_score(run) for run in runs)
+        scores = [score for score in found if score]
+        if len(scores) == len(runs) and all(run.id in evidence.runs for run in runs):
+            diverged = sum(evidence.runs[run.id].status == "diverged" for run in runs)
+            sides[name] = Side(runs[0].candidate, scores, diverged)
+    return sides
+
+
+def judge(sweep: Sweep, plan: Plan, evidence: Evidence, look: int = 1) -> Verdict:
+    """Decide what a sweep's runs show. `look` is the number of this verdict among those on its question."""
+    if plan.stage != "finished":
+        return Verdict(obstacle="unfinished")
+    if obstacle := obstacle_before_training(sweep):
+        return Verdict(obstacle=obstacle)
+    sides = sides_of(sweep, plan, evidence)
+    baseline = sides.pop(BASELINE.name, None)
+    if baseline is None or not sides:
+        return Verdict(obstacle="failed runs")
+
+    metric = sweep.rules.metric
+    sound = [side for side in sides.values() if not side.diverged]
+    if baseline.diverged or not sound:
+        return replace(_unjudged(sweep, next(iter(sides.values())), baseline), obstacle="diverged")
+    if any(learnt_nothing(score, metric) for score in baseline.scores):
+        return replace(_unjudged(sweep, sound[0], baseline), obstacle="learnt nothing")
+    return _best_verdict(sweep, sound, baseline, look, comparisons_of(sweep, plan) if sweep.rules.grid else 1)
+
+
+def _unjudged(sweep: Sweep, side: Side, baseline: Side) -> Verdict:
+    """A verdict that only holds the scores."""
+    split: Literal["test", "val half", "val"] = "val"
+    if not sweep.rules.grid and sweep.has_test_split:
+        split = "test"
+    elif sweep.val_half:
+        split = "val half"
+    return Verdict(
+        candidate=side.candidate.name,
+        start=side.candidate.init,
+        metric=sweep.rules.metric,
+        split=split,
+        seeds=tuple(score.seed for score in baseline.scores),
+        baseline_scores=baseline.values(sweep.rules.metric),
+        candidate_scores=side.values(sweep.rules.metric),
+    )
+
+
+def _best_verdict(sweep: Sweep, sides: Sequence[Side], baseline: Side, look: int, comparisons: int) -> Verdict:
+    """The verdict on the candidate with the best outcome. So a grid has "no useful gain" only if all have."""
+    metric, min_gain = sweep.rules.metric, sweep.rules.min_gain / 100
+    alpha = statistics.look_alpha(look)
+    baseline_scores = baseline.values(metric)
+    differences = [
+        statistics.paired(np.subtract(side.values(metric), baseline_scores), alpha, comparisons) for side in sides
+    ]
+    outcomes = [classify(difference.interval, min_gain) for difference in differences]
+    best = min(range(len(sides)), key=lambda index: (_BEST_FIRST.index(outcomes[index]), -differences[index].mean))
+    difference, outcome = differences[best], outcomes[best]
+
+    seeds_to_settle = None
     if outcome == "inconclusive":
-        following, more = statistics.look_alpha(look + 1) / len(entrants), range(rules.seeds + 1, MAX_SEEDS + 1)
-        settling = statistics.seeds_to_settle(difference.mean, difference.sd, min_gain, following, more)
-    widened = None
-    if load_matches:
-        resampled = _resample(contest, rules.metric, split.images, load_matches)
-        widened = statistics.with_image_noise(difference, resampled, split.images, alpha / len(entrants))
-    verdict = Verdict(
-        sentence="",
+        next_alpha = statistics.look_alpha(look + 1) / comparisons
+        more_seeds = range(difference.n + 1, MAX_SEEDS + 1)
+        seeds_to_settle = statistics.seeds_to_settle(difference.mean, difference.sd, min_gain, next_alpha, more_seeds)
+    baseline_mean = float(np.mean(baseline_scores))
+    detectable = statistics.detectable_gain(difference.sd, difference.n, alpha / comparisons)
+    return replace(
+        _unjudged(sweep, sides[best], baseline),
         outcome=outcome,
-        candidate=contest.candidate.name,
-        start=contest.candidate.start,
-        metric=rules.metric,
-        split="test" if tested else "val",
-        seeds=seeds,
-        baseline_scores=tuple(score.of(rules.metric) for score in baseline),
-        candidate_scores=tuple(score.of(rules.metric) for score in contest.scores),
         difference=difference.mean,
-        interval=difference.interval,
+        interval=statistics.within_reach(difference.interval, baseline_mean),
         p=difference.p,
         look=look,
         level=1 - alpha,
-        interval_with_images=widened,
-        detectable_gain=statistics.detectable_gain(difference.sd, difference.n, alpha / len(entrants)),
-        seeds_to_settle=settling,
-    )
-    return replace(verdict, sentence=_sentence(verdict, sweep, len(entrants)), notes=_notes(verdict, contest, evidence))
-
-
-def _resample(contest: _Contest, metric: Metric, images: int, load: Callable[[str], Matches]) -> list[float]:
-    """The mean difference on each resample of the images. Every run sees the same resamples."""
-    weights = np.random.default_rng(0).multinomial(images, np.full(images, 1 / images), RESAMPLES).astype(float)
-    total = np.zeros(RESAMPLES)
-    for sign, scores in ((1, contest.scores), (-1, contest.baseline)):
-        for score in scores:
-            if score.matches:
-                precision = load(score.matches).mean_average_precision(weights)
-                total += sign * (precision[:, 0] if metric == "map50" else precision.mean(1))
-    return list(total / len(contest.scores))
-
-
-def _sentence(verdict: Verdict, sweep: Sweep, comparisons: int) -> str:
-    assert verdict.outcome and verdict.interval and verdict.metric and verdict.difference is not None
-    claim = {
-        "better": "is better than the baseline",
-        "worse": "is worse than the baseline",
-        "no useful gain": f"gives no useful gain (less than {sweep.rules.min_gain:g} points)",
-        "inconclusive": "is inconclusive against the baseline",
-    }[verdict.outcome]
-    if sweep.rules.grid:
-        basis = "seeds on val" + f", adjusted for {comparisons} candidates" * (comparisons > 1)
-    else:
-        basis = "fresh seeds on " + ("the test split" if verdict.split == "test" else "val, as there is no test split")
-    ending = ""
-    if verdict.outcome == "inconclusive" and verdict.seeds_to_settle:
-        ending = f"; about {verdict.seeds_to_settle} seeds would settle it"
-    elif verdict.outcome == "inconclusive":
-        ending = f"; it would take more than {MAX_SEEDS} seeds to settle"
-    elif verdict.outcome == "better" and verdict.interval_with_images and verdict.interval_with_images[0] <= 0:
-        ending = ", but the gain is shown only for these images"
-    start = "run as written" if verdict.start == "as written" else f"{verdict.start} start"
-    return (
-        f"{verdict.candidate} ({start}) {claim}: {points(verdict.difference)} {METRICS[verdict.metric]} points, "
-        f"{100 * verdict.level:.4g}% interval {span(verdict.interval)}, over {len(verdict.seeds)} {basis}{ending}."
+        comparisons=comparisons,
+        detectable_gain=detectable if detectable <= 1 - baseline_mean else None,
+        seeds_to_settle=seeds_to_settle,
     )
 
 
-def _notes(verdict: Verdict, contest: _Contest, evidence: Evidence) -> list[str]:
-    notes = []
-    if verdict.interval_with_images:
-        notes.append(f"Allowing for the choice of images too, the interval is {span(verdict.interval_with_images)}.")
-    if verdict.detectable_gain:
-        notes.append(f"This many seeds can detect a gain of about {100 * verdict.detectable_gain:.2f} points.")
-    if verdict.look > 1:
-        notes.append(f"This is verdict {verdict.look} of this sweep. They share one error budget, so it is stricter.")
-    strict, loose = (float(np.mean(contest.differences(metric))) for metric in METRICS)
-    if strict * loose < 0:
-        notes.append(f"mAP50 ({points(loose)}) and mAP50-95 ({points(strict)}) move in opposite directions.")
-    level = float(np.mean(verdict.baseline_scores))
-    if level < NEAR_ZERO:
-        notes.append("The baseline is near zero, so this says little about a trained model. Train for longer.")
-    if level > SATURATED:
-        notes.append("The baseline is saturated, which leaves little room for any gain.")
-    for name, scores in ((verdict.candidate, contest.scores), ("the baseline", contest.baseline)):
-        if diverged := sum(evidence.runs[score.run].status == "diverged" for score in scores):
-            notes.append(f"{diverged} of the runs of {name} diverged, and count as 0.")
-    if evidence.given_up:
-        notes.append("Candidates that failed are not covered.")
-    return notes
+def verdict_image_indices(sweep: Sweep) -> Sequence[int]:
+    """The indices, within their split, of the images that the verdict is reached on."""
+    return sweep.val_half.indices if sweep.val_half else range(sweep.verdict_images.images)
+
+
+def with_image_interval(verdict: Verdict, sweep: Sweep, side: Side, baseline: Side, load: LoadMatches) -> Verdict:
+    """Add the interval that also covers the choice of images."""
+    metric, images = sweep.rules.metric, verdict_image_indices(sweep)
+    resampled = resampled_differences(side.scores, baseline.scores, images, metric, load)
+    difference: Difference = statistics.compare(verdict.candidate_scores, verdict.baseline_scores)
+    alpha = (1 - verdict.level) / verdict.comparisons
+    interval = statistics.with_image_noise(difference, resampled, len(images), alpha)
+    return replace(
+        verdict, interval_with_images=statistics.within_reach(interval, float(np.mean(verdict.baseline_scores)))
+    )

@@ -1,126 +1,107 @@
-"""The report's tables as cells, and as Markdown and LaTeX."""
+"""The report's tables, as cells. `markup.py` writes them as Markdown and LaTeX."""
 
-import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from results.analysis.breakdown import Group
 from results.analysis.summary import CandidateSummary, Summary
-from results.report import terminal
-from results.report.text import markdown_text
-from results.store.records import METRICS, Cost, Metric
+from results.report.cells import NOTHING, difference_with_interval, mean_and_sd, percent, points
+from results.report.markup import Table
+from results.report.verdict_text import SPLIT_NAMES
+from results.store.records import METRICS, Cost
 
-_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # which would start an argument of the row break before it, as would the star
-    "*": "{*}",
-    "±": r"$\pm$",
-    "²": r"$^2$",
-    "–": "--",
-}
+WIDEST_LATENCY_INTERVAL = 0.2  # of the baseline's time. A wider one means that the machine was busy.
 
 
-class Table(NamedTuple):
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-
-def _mean(candidate: CandidateSummary, metric: Metric) -> str:
-    spread = candidate.of(metric).spread
-    if spread is None:
-        return "–"
-    return f"{100 * spread.mean:.2f}" + ("" if spread.sd is None else f" ± {100 * spread.sd:.2f}")
+def start_name(summary: Summary) -> str:
+    """The name of the starting model's row."""
+    return f"start ({summary.start.name})" if summary.start else ""
 
 
 def main_table(summary: Summary) -> Table:
-    title = METRICS[summary.metric]
-    caption = f"Mean ± SD over seeds on val, in points. Differences in {title} are from the baseline"
+    caption = f"Mean ± SD over seeds on val, in points. Differences in {METRICS[summary.metric]} are from the baseline"
     if summary.grid:
-        caption += f", with joint {100 * summary.verdict.level:.4g}% intervals."
+        caption += f", with joint {percent(summary.verdict.level)} intervals."
+    elif len(summary.candidates) > 2:
+        caption += ". These are screening scores, which favour the lucky. They are not the gain."
     else:
-        caption += ". These are screening scores, which favour the lucky: they are not the gain."
+        caption += "."
     rows = [
         [
-            each.name,
-            f"{each.extra_params or 0:,}",
-            str(each.n),
-            *(_mean(each, metric) for metric in METRICS),
-            terminal.difference_cell(each.of(summary.metric).difference),
+            candidate.name,
+            f"{candidate.extra_params or 0:,}",
+            str(candidate.n),
+            *(mean_and_sd(candidate.of(metric).spread) for metric in METRICS),
+            difference_with_interval(candidate.of(summary.metric).difference),
         ]
-        for each in summary.candidates
+        for candidate in summary.candidates
     ]
+    if summary.start:
+        scores = [points(summary.start.of(metric)) for metric in METRICS]
+        rows.insert(0, [start_name(summary), "0", "not trained", *scores, ""])
     header = ["Candidate", "Extra parameters", "Seeds", *METRICS.values(), "Difference"]
     return Table(f"{caption} {summary.verdict.sentence}", header, rows)
 
 
-def group_table(summary: Summary, groups: Sequence[Group]) -> Table:
-    verdict = summary.verdict
-    caption = (
-        f"{verdict.candidate} against the baseline in {METRICS[summary.metric]} points on {verdict.split}. "
-        "The 95% intervals hold jointly within each kind of group."
-    )
+def grid_test_table(summary: Summary) -> Table | None:
+    """A grid's scores on the test split."""
     rows = [
         [
-            each.by,
-            each.name,
-            f"{each.objects:,}",
-            f"{100 * each.baseline:.2f}",
-            terminal.difference_cell(each.difference),
+            candidate.name,
+            *(mean_and_sd(candidate.test[metric].spread) for metric in METRICS),
+            difference_with_interval(candidate.test[summary.metric].difference),
         ]
-        for each in groups
+        for candidate in summary.candidates
+        if candidate.test
+    ]
+    caption = (
+        f"Mean ± SD over seeds on the test split, in points. Differences in {METRICS[summary.metric]} are from the "
+        f"baseline, with joint {percent(summary.verdict.level)} intervals."
+    )
+    return Table(caption, ["Candidate", *METRICS.values(), "Difference"], rows) if rows else None
+
+
+def group_table(summary: Summary, groups: Sequence[Group]) -> Table | None:
+    verdict = summary.verdict
+    if not groups or not verdict.split:
+        return None
+    caption = (
+        f"{verdict.candidate} against the baseline, in {METRICS[summary.metric]} points on "
+        f"{SPLIT_NAMES[verdict.split]}. The 95% intervals hold jointly within each kind of group."
+    )
+    rows = [
+        [group.by, group.name, f"{group.objects:,}", points(group.baseline), difference_with_interval(group.difference)]
+        for group in groups
     ]
     return Table(caption, ["By", "Group", "Objects", "Baseline", "Difference"], rows)
 
 
-def cost_table(costs: Sequence[tuple[CandidateSummary, Cost]]) -> Table:
-    first = costs[0][1]
+def reliable_slowdown(cost: Cost) -> tuple[float, float] | None:
+    """The interval of a candidate's extra time, in percent of the baseline's. None if it is too wide to use."""
+    if cost.slowdown_interval is None:
+        return None
+    low, high = cost.slowdown_interval
+    return (100 * (low - 1), 100 * (high - 1)) if high - low <= WIDEST_LATENCY_INTERVAL else None
+
+
+def cost_table(costs: Sequence[tuple[CandidateSummary, Cost]]) -> Table | None:
+    if not costs:
+        return None
+    rows = []
+    for candidate, cost in costs:
+        latency = [NOTHING, NOTHING, NOTHING]
+        if slowdown := reliable_slowdown(cost):
+            interval = f"{slowdown[0]:+.1f} to {slowdown[1]:+.1f}"
+            latency = [f"{cost.milliseconds:.2f}", f"{cost.baseline_milliseconds:.2f}", interval]
+        extra_gflops = f"{cost.gflops - cost.baseline_gflops:+.5f}"
+        rows.append([candidate.name, f"{candidate.extra_params or 0:,}", extra_gflops, *latency])
+
+    _, first = costs[0]
     caption = (
-        f"One image, fused, in float32 on {first.device}, timed in turn with the baseline. GFLOPs count convolutions "
-        f"and matrix products, of which the baseline has {first.baseline_gflops:.3f}."
+        f"For each image, fused, in float32 and with batch {first.batch}, on {first.device}. Each candidate is timed "
+        "in turn with the baseline, and its extra time is given as a 95% interval. GFLOPs count convolutions and "
+        f"matrix products, of which the baseline has {first.baseline_gflops:.3f}."
     )
-    rows = [
-        [
-            each.name,
-            f"{each.extra_params or 0:,}",
-            f"{cost.gflops - cost.baseline_gflops:+.5f}",
-            f"{cost.milliseconds:.2f}",
-            f"{cost.baseline_milliseconds:.2f}",
-        ]
-        for each, cost in costs
-    ]
-    return Table(caption, ["Candidate", "Extra parameters", "Extra GFLOPs", "ms", "Baseline's ms"], rows)
-
-
-def markdown(tables: Sequence[Table]) -> str:
-    def line(cells: Sequence[str]) -> str:
-        return f"| {' | '.join(map(markdown_text, cells))} |\n"
-
-    return "\n".join(
-        f"{markdown_text(caption)}\n\n{line(header)}{'|---' * len(header)}|\n{''.join(map(line, rows))}"
-        for caption, header, rows in tables
-    )
-
-
-def _latex_text(text: str) -> str:
-    escaped = "".join(_LATEX.get(char, char) for char in " ".join(text.split()))
-    return re.sub(r"(?<![\w-])-(?=\d)", "$-$", escaped)
-
-
-def latex(tables: Sequence[Table]) -> str:
-    """Needs no package. Names in scripts other than Latin need XeLaTeX or LuaLaTeX."""
-
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(map(_latex_text, cells)) + " \\\\\n"
-
-    return "\n".join(
-        f"\\begin{{table}}\n\\centering\\small\n\\caption{{{_latex_text(caption)}}}\n"
-        f"\\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}\n\\hline\n{line(header)}\\hline\n"
-        f"{''.join(map(line, rows))}\\hline\n\\end{{tabular}}\n\\end{{table}}\n"
-        for caption, header, rows in tables
-    )
+    if not all(reliable_slowdown(cost) for _, cost in costs):
+        caption += " A dash is a time that varied too much. Repeat the command on an idle machine to measure it."
+    header = ["Candidate", "Extra parameters", "Extra GFLOPs", "ms", "Baseline's ms", "Extra time, %"]
+    return Table(caption, header, rows)

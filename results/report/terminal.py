@@ -1,155 +1,158 @@
-"""Plans and findings as tables for the terminal."""
+"""Printing a sweep's data and findings on a terminal."""
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import IO
 
-from pydantic_core import to_json
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from results.analysis.statistics import Difference
-from results.analysis.summary import CandidateSummary, FailureRow, Summary
-from results.analysis.verdict import points, span
+from results.analysis.run_table import FailureRow
+from results.analysis.summary import CandidateSummary, Summary
+from results.report import tables
+from results.report.cells import difference_with_interval, listed, per_seed, percent, points
+from results.report.findings import DEMONSTRATION, findings
+from results.report.verdict_text import SPLIT_NAMES
 from results.store.records import METRICS, Metric
 from results.sweep import DataFacts
+from search_spaces.text import counted, printable
 
-DEMONSTRATION = "This is a demonstration on generated images. Pass --data to test your own."
-AXIS_LETTERS = "ca_x averages the width away and tells rows apart; ca_y averages the height away."
+NETWORK_HEADER = ("candidate", "same network as", "hidden widths", "extra parameters")
+LOG_LINES = 12  # of a failure
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Let the command line end quietly. Rich would raise SystemExit, which looks like an interruption."""
+        self.quiet = True
+        raise BrokenPipeError
 
 
 def plain_console(file: IO[str]) -> Console:
-    """Prints names as they are, without reading markup in them, and never wraps a table that is piped."""
+    """Make a console that reads no markup in names, and never wraps a table that is piped."""
     width = None if file.isatty() else 240
-    return Console(file=file, markup=False, highlight=False, emoji=False, width=width)
+    return _Console(file=file, markup=False, highlight=False, emoji=False, width=width)
 
 
 def say(console: Console, text: str = "", style: str | None = None) -> None:
-    console.print(text, style=style, soft_wrap=True)
+    console.print(printable(text), style=style, soft_wrap=True)
 
 
-def print_json(content: object) -> None:
-    print(to_json(content, ensure_ascii=True).decode())
+def make_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    """Columns with nothing in them are left out."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    shown = [column for column in range(len(header)) if any(row[column] for row in cells)]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in shown:
+        table.add_column(header[column], overflow="fold")
+    for row in cells:
+        table.add_row(*(row[column] for column in shown))
+    return table
 
 
 def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Columns with nothing in them are left out."""
-    cells = [[str(cell) for cell in row] for row in rows]
-    shown = [index for index in range(len(header)) if any(row[index] for row in cells)]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index in shown:
-        table.add_column(header[index], overflow="fold")
-    for row in cells:
-        table.add_row(*(row[index] for index in shown))
-    console.print(Padding(table, (0, 0, 1, 0), expand=False))
+    console.print(Padding(make_table(header, rows), (0, 0, 1, 0), expand=False))
 
 
 def print_data(console: Console, data: DataFacts) -> None:
     if data.demonstration:
         say(console, DEMONSTRATION, "bold")
-    splits = (("train", data.train), ("val", data.val), ("test", data.test))
-    say(console, f"Data: {len(data.classes)} classes")
-    for name, each in splits:
-        if each.images or each.found_images:
-            found = f"{each.found_images:,} images, {each.found_boxes:,} boxes found"
-            same = (each.images, each.boxes) == (each.found_images, each.found_boxes)
-            say(console, f"  {name}: {found}; " + ("all used" if same else f"{each.images:,} and {each.boxes:,} used"))
+    say(console, f"Data: {counted(len(data.classes), 'class', 'classes')}")
+    for name, split in (("train", data.train), ("val", data.val), ("test", data.test)):
+        used = f"{counted(split.images, 'image')} and {counted(split.boxes, 'box', 'boxes')}"
+        if (split.images, split.boxes) != (split.found_images, split.found_boxes):
+            say(console, f"  {name}: {used} are used. The files have {split.found_images:,} and {split.found_boxes:,}.")
+        elif split.images:
+            say(console, f"  {name}: {used}")
     for note in data.notes:
         say(console, f"  {note}")
 
 
 def network_cells(name: str, aliases: Sequence[str], hidden: Sequence[int], parameters: int | None) -> list[str]:
-    """Under `NETWORK_HEADER`."""
-    more = [f"and {len(aliases) - 3} more"] if len(aliases) > 4 else aliases[3:]
-    return [name, ", ".join([*aliases[:3], *more]), "/".join(map(str, hidden)), f"{parameters:,}" if parameters else ""]
-
-
-NETWORK_HEADER = ("candidate", "same network as", "hidden widths", "extra parameters")
-
-
-def difference_cell(difference: Difference | None) -> str:
-    if difference is None:
-        return ""
-    return points(difference.mean) + (f" ({span(difference.interval)})" if difference.interval else "")
-
-
-def score_header(summary: Summary) -> list[str]:
-    against = f"against baseline ({100 * summary.verdict.level:.4g}%)" if summary.grid else "screening difference"
-    return ["candidate", "per seed", "mean", "SD", against, "note"]
-
-
-def score_cells(candidate: CandidateSummary, metric: Metric) -> list[str]:
-    """Under `score_header`."""
-    measured = candidate.of(metric)
-    spread = measured.spread
-    notes = [candidate.status] * (candidate.status != "done") + [f"{candidate.diverged} diverged"] * bool(
-        candidate.diverged
-    )
-    return [
-        candidate.name,
-        " ".join("–" if score is None else f"{100 * score:.2f}" for score in measured.scores),
-        f"{100 * spread.mean:.2f}" if spread else "–",
-        f"{100 * spread.sd:.2f}" if spread and spread.sd is not None else "–",
-        difference_cell(measured.difference),
-        ", ".join(notes),
-    ]
-
-
-def findings(summary: Summary) -> list[str]:
-    """A sentence for each axis, and for whether the two axes of Coordinate Attention add up."""
-    lines = []
-    noise = summary.candidates[0].sd
-    for effect in summary.axes:
-        line = f"{effect.axis}: {effect.best} over {effect.worst} by {difference_cell(effect.gap)} points"
-        if effect.gap.interval:
-            line += ", beyond seed noise" if effect.gap.interval[0] > 0 else ", within seed noise"
-        elif noise is not None:
-            line += f" on one seed, where the baseline's seeds vary by {100 * noise:.2f} (SD)"
-        lines.append(f"{line}.")
-    for each in summary.additivity:
-        line = f"{each.candidate} against the sum of its two axes' gains: {difference_cell(each.excess)} points"
-        if interval := each.excess.interval:
-            line += ", so they may add up" if interval[0] <= 0 <= interval[1] else ", so they do not add up"
-        lines.append(f"{line}.")
-    if any(each.setting.get("variant") in ("ca_x", "ca_y") for each in summary.candidates):
-        lines.append(AXIS_LETTERS)
-    for candidate in summary.candidates:
-        if candidate.status == "finalist" and isinstance(pairs := candidate.setting.get("frequencies"), tuple):
-            lines.append(f"To use the finalist's pairs in a space:  frequencies: [{json.dumps(pairs)}]")
-    return lines
+    """One row under NETWORK_HEADER."""
+    return [name, listed(aliases, 4), "/".join(map(str, hidden)), f"{parameters:,}" if parameters else ""]
 
 
 def print_failures(console: Console, failures: Sequence[FailureRow]) -> None:
     for failure in failures:
         say(console, f"{failure.candidate} failed on seed {failure.seed}: {failure.cause}", "red")
-        for line in failure.log.splitlines()[-12:]:
+        for line in failure.log.splitlines()[-LOG_LINES:]:
             say(console, f"    {line}", "dim")
 
 
 def print_summary(console: Console, summary: Summary) -> None:
     say(console)
-    networks = (network_cells(c.name, c.aliases, c.hidden, c.extra_params) for c in summary.candidates[1:])
+    networks = [
+        network_cells(candidate.name, candidate.aliases, candidate.hidden, candidate.extra_params)
+        for candidate in summary.candidates[1:]
+    ]
     print_table(console, NETWORK_HEADER, networks)
-    for metric, title in METRICS.items():
-        caveat = "" if summary.grid else " (screening favours the lucky: these differences are not the gain)"
-        say(console, f"{title} on val, in points{caveat}", "bold")
-        print_table(console, score_header(summary), (score_cells(each, metric) for each in summary.candidates))
-    verdict = summary.verdict
-    if verdict.metric and not summary.grid:
-        say(console, f"Confirmation: {METRICS[verdict.metric]} on {verdict.split}, in points", "bold")
-        sides = (("baseline", verdict.baseline_scores), (verdict.candidate, verdict.candidate_scores))
-        rows = ((name, " ".join(f"{100 * score:.2f}" for score in scores)) for name, scores in sides)
-        print_table(console, ("candidate", "per seed"), rows)
+    for metric in METRICS:
+        _print_val_scores(console, summary, metric)
+    if on_test := tables.grid_test_table(summary):
+        say(console, "On the test split, in points", "bold")
+        print_table(console, on_test.header, on_test.rows)
+    if not summary.grid:
+        _print_confirmation(console, summary)
     for line in findings(summary):
         say(console, line)
     print_failures(console, summary.failures)
+
     runs = summary.runs
-    extras = f", {runs.failed} failed" * bool(runs.failed) + f", {runs.spare} spare" * bool(runs.spare)
-    say(console, f"Runs: {runs.trained} trained, {runs.reused} reused{extras}.\n")
-    say(console, f"{'Verdict: ' * bool(verdict.outcome)}{verdict.sentence}", "bold")
+    counts = [f"{runs.trained} trained", f"{runs.reused} reused"]
+    if runs.failed:
+        counts.append(f"{runs.failed} failed")
+    if runs.spare:
+        counts.append(f"{runs.spare} trained ahead but not needed")
+    say(console, f"Runs: {', '.join(counts)}.\n")
+
+    verdict = summary.verdict
+    say(console, f"Verdict: {verdict.sentence}" if verdict.outcome else verdict.sentence, "bold")
     for note in verdict.notes:
         say(console, f"  {note}")
     if summary.data.demonstration:
         say(console, f"  {DEMONSTRATION}")
+
+
+def _print_val_scores(console: Console, summary: Summary, metric: Metric) -> None:
+    title = f"{METRICS[metric]} on val, in points"
+    if not summary.grid and len(summary.candidates) > 2:
+        title += ". These runs only chose the finalist, so their differences are not the gain."
+    say(console, title, "bold")
+    level = percent(summary.verdict.level if summary.grid else 0.95)
+    rows = [_score_cells(candidate, metric) for candidate in summary.candidates]
+    if summary.start:
+        rows.insert(0, [tables.start_name(summary), "", points(summary.start.of(metric)), "", "", "not trained"])
+    print_table(console, ["candidate", "per seed", "mean", "SD", f"against baseline ({level})", "note"], rows)
+
+
+def _score_cells(candidate: CandidateSummary, metric: Metric) -> list[str]:
+    measured = candidate.of(metric)
+    notes: list[str] = []
+    if candidate.status != "done":
+        notes.append(candidate.status)
+    if candidate.diverged:
+        notes.append(f"{candidate.diverged} diverged")
+    return [
+        candidate.name,
+        per_seed(measured.scores),
+        points(measured.spread.mean if measured.spread else None),
+        points(measured.spread.sd if measured.spread else None),
+        difference_with_interval(measured.difference),
+        ", ".join(notes),
+    ]
+
+
+def _print_confirmation(console: Console, summary: Summary) -> None:
+    verdict = summary.verdict
+    if not verdict.split:
+        return
+    say(console, f"Confirmation: {METRICS[summary.metric]} on {SPLIT_NAMES[verdict.split]}, in points", "bold")
+    rows = [
+        ["baseline", per_seed(verdict.baseline_scores)],
+        [str(verdict.candidate), per_seed(verdict.candidate_scores)],
+    ]
+    if summary.start:
+        rows.insert(0, [tables.start_name(summary), points(summary.start.held_out)])
+    print_table(console, ("candidate", "per seed"), rows)

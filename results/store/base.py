@@ -1,6 +1,14 @@
 """The interface of a store: named objects that appear whole or not at all."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+
+class Listed(NamedTuple):
+    """What a listing says of one object."""
+
+    token: str  # changes when the content does
+    size: int  # in bytes
 
 
 class StoreError(Exception):
@@ -11,24 +19,31 @@ class StoreUnavailable(StoreError):
     """A fault that may pass, and did not while we waited."""
 
 
+class LostFile(StoreError):
+    """A run's weights or matches are missing or damaged."""
+
+
 class Store(ABC):
     """Names are relative and separated by slashes. Every method may be called from any thread."""
 
     address: str
+    advice: str | None = None  # something that the user should set up, once a request has shown it
 
     @abstractmethod
-    def get(self, name: str) -> bytes | None: ...
+    def get(self, name: str) -> bytes | None:
+        """Return an object's content, or None if there is no such object."""
 
     @abstractmethod
-    def put(self, name: str, data: bytes) -> None: ...
+    def put(self, name: str, data: bytes) -> None:
+        """Write an object, in place of any that has this name."""
 
     @abstractmethod
     def put_new(self, name: str, data: bytes) -> bytes:
         """Write unless the name is taken. Returns what it holds afterwards."""
 
     @abstractmethod
-    def list(self, folder: str) -> dict[str, str]:
-        """Every name below `folder`, with a token that changes when its content does."""
+    def list(self, folder: str) -> dict[str, Listed]:
+        """Return every object below `folder`, by name."""
 
     @abstractmethod
     def delete(self, name: str) -> None:
@@ -38,3 +53,11 @@ class Store(ABC):
         """Remove everything below `folder`."""
         for name in self.list(folder):
             self.delete(name)
+
+    def lacks_conditional_writes(self) -> StoreError:
+        """The error for a server on which two sweeps could overwrite each other's records."""
+        return StoreError(
+            f"{self.address} cannot be a store, because its server does not honour conditional writes "
+            "(the If-None-Match header). Use a folder, AWS S3 or MinIO as the --store. "
+            "This bucket still works for --data."
+        )

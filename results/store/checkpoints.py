@@ -1,50 +1,60 @@
-"""A run's checkpoints in a store, as checksummed bytes."""
+"""A run's checkpoints in a store, as bytes that are named by their step and checksum."""
 
-from collections.abc import Iterator
-from pathlib import PurePosixPath
+import re
+from collections.abc import Iterator, Set
 
 from results.store.base import Store
 from search_spaces.hashing import sha256
 
-_FOLDER = "checkpoints"
+FOLDER = "checkpoints"
+_NAME = re.compile(rf"{FOLDER}/(?P<key>\w+)/\w+/(?P<step>\d{{9}})-[0-9a-f]{{64}}\.safetensors")
+
+
+def key_of_checkpoint(name: str) -> str | None:
+    """The key of the run that an object in the store is a checkpoint of. None for any other object."""
+    match = _NAME.fullmatch(name)
+    return match["key"] if match else None
 
 
 class Checkpoints:
-    """Each attempt writes under its own name and reads from all, so two sweeps can train one run at once."""
+    """Each attempt at a run writes under its own name and reads from all, so two sweeps can train one run at once."""
 
     def __init__(self, store: Store, key: str, attempt: str) -> None:
-        self.store, self.folder, self.attempt = store, f"{_FOLDER}/{key}", attempt
-        self._last_sound = 0  # the step of the last one that we wrote or read
+        self.store = store
+        self.folder = f"{FOLDER}/{key}"
+        self.attempt = attempt
+        self._last_sound_step = 0  # of the last checkpoint that this attempt wrote or read
 
-    def _steps(self) -> list[tuple[int, str]]:
-        names = [name for name in self.store.list(self.folder) if name.endswith(".safetensors")]
-        return sorted(((int(PurePosixPath(name).name.partition("-")[0]), name) for name in names), reverse=True)
+    def _steps_and_names(self) -> list[tuple[int, str]]:
+        """The latest first."""
+        matches = filter(None, map(_NAME.fullmatch, self.store.list(self.folder)))
+        return sorted(((int(match["step"]), match[0]) for match in matches), reverse=True)
 
     def newest_first(self) -> Iterator[bytes]:
-        """Those that match their checksums."""
-        for step, name in self._steps():
+        """Yield the checkpoints that match their checksums."""
+        for step, name in self._steps_and_names():
             data = self.store.get(name)
             if data is not None and name.endswith(f"-{sha256(data)}.safetensors"):
-                self._last_sound = step
+                self._last_sound_step = step
                 yield data
 
     def save(self, step: int, data: bytes) -> None:
-        """Keeps the one before, to fall back on, and deletes those that are older."""
+        """Write a checkpoint. The one before it is kept to fall back on, and older ones are deleted."""
         self.store.put(f"{self.folder}/{self.attempt}/{step:09d}-{sha256(data)}.safetensors", data)
-        for older, name in self._steps():
-            if older < self._last_sound:
+        for older_step, name in self._steps_and_names():
+            if older_step < self._last_sound_step:
                 self.store.delete(name)
-        self._last_sound = step
+        self._last_sound_step = step
 
-    def clear(self) -> None:
+    def delete_all(self) -> None:
         self.store.clear(self.folder)
 
-    def withdraw(self) -> None:
-        """Delete this attempt's own, and leave any other's."""
+    def delete_own(self) -> None:
+        """Delete this attempt's checkpoints, and leave those of any other."""
         self.store.clear(f"{self.folder}/{self.attempt}")
 
 
-def clear_finished(store: Store, keys: set[str]) -> None:
-    """Delete what workers left of these finished runs when they died between the record and the clean-up."""
-    for key in {name.split("/")[1] for name in store.list(_FOLDER)} & keys:
-        store.clear(f"{_FOLDER}/{key}")
+def delete_checkpoints_of(store: Store, finished_keys: Set[str]) -> None:
+    """Delete what a worker left behind when it died between writing a run's record and cleaning up."""
+    for key in {key_of_checkpoint(name) for name in store.list(FOLDER)} & finished_keys:
+        store.clear(f"{FOLDER}/{key}")

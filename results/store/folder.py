@@ -9,10 +9,12 @@ from pathlib import Path
 from filelock import FileLock
 
 from results.files import replacing
-from results.store.base import Store, StoreError
+from results.store.base import Listed, Store, StoreError
 
 
 class FolderStore(Store):
+    """Each object is a file. Sweeps on several machines may share it, if all of them mount the folder."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().absolute()
         self.address = str(self.root)
@@ -51,7 +53,7 @@ class FolderStore(Store):
             self.put(name, data)
             return data
 
-    def list(self, folder: str) -> dict[str, str]:
+    def list(self, folder: str) -> dict[str, Listed]:
         def unless_absent(error: OSError) -> None:
             if not isinstance(error, FileNotFoundError):
                 raise error
@@ -61,10 +63,11 @@ class FolderStore(Store):
             for parent, _, files in os.walk(self.root / folder, onerror=unless_absent):
                 prefix = Path(parent).relative_to(self.root).as_posix()
                 for file in files:
-                    if not file.startswith("."):
-                        with suppress(FileNotFoundError):
-                            status = Path(parent, file).stat()
-                            found[f"{prefix}/{file}"] = f"{status.st_size} {status.st_mtime_ns}"
+                    if file.startswith("."):  # not yet whole
+                        continue
+                    with suppress(FileNotFoundError):
+                        status = Path(parent, file).stat()
+                        found[f"{prefix}/{file}"] = Listed(f"{status.st_size} {status.st_mtime_ns}", status.st_size)
         return found
 
     def delete(self, name: str) -> None:

@@ -1,61 +1,73 @@
-"""Records, weights and matches in a store: the one place that knows their names."""
+"""Records, weights and matches in a store. This is the one place that knows their names."""
 
+import itertools
 import json
+import re
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from itertools import count
-from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from results.store.base import Store, StoreError, StoreUnavailable
-from results.store.folder import FolderStore
-from results.store.records import FORMAT, Cost, Failure, Heartbeat, Look, Record, RunId, RunRecord, Score, Setup
+from results.analysis.matches import Matches
+from results.store.address import RETRY_SECONDS, open_store
+from results.store.base import Listed, LostFile, Store, StoreError, StoreUnavailable
+from results.store.records import (
+    FORMAT,
+    Cost,
+    Device,
+    Failure,
+    HalfScores,
+    Heartbeat,
+    Look,
+    Record,
+    RunId,
+    RunRecord,
+    Score,
+    Setup,
+)
 from results.sweep import Sweep
 from search_spaces.errors import InputError
 from search_spaces.hashing import sha256
 
 R = TypeVar("R", bound=Record)
-Blob = Literal["weights", "matches", "inputs"]
-RETRY_SECONDS = 300.0  # seconds for which a sweep under way outlasts a store's faults
-QUICK_RETRY_SECONDS = 8.0  # and for which we wait on a store that has never answered
+BlobKind = Literal["weights", "matches", "inputs"]
 HEARTBEAT_SECONDS = 20
-INDEX_LAG = 100  # records that may be missing from a study's index
+INDEX_LAG = 100  # records that may be missing from an experiment's index
+THREADS = 16  # for many small requests
 _INDEX = TypeAdapter(dict[str, tuple[str, RunRecord]])
-
-
-def open_store(address: str, patience: float = RETRY_SECONDS) -> Store:
-    if address.lower().startswith("s3:"):
-        from results.store.s3 import S3Store  # boto3 is slow to import
-
-        return S3Store(address, patience)
-    if "://" in address:
-        raise InputError(f"A store is a folder or s3://bucket/prefix, not a {address.partition(':')[0]}:// address.")
-    return FolderStore(Path(address))
+# Our records are named by hashes. Any other file in the store is the user's, and is left alone.
+_RECORD_NAME = re.compile(r".*/([0-9a-f]{32}|[0-9a-f]{32}-[0-9a-f]{12}|[0-9a-f]{12})\.json")
+_BLOB_NAME = re.compile(r"\w+/[0-9a-f]{64}")
 
 
 class Ledger:
+    """Reads and writes a store's content. `experiment` is always an experiment's id."""
+
     def __init__(self, store: Store) -> None:
         """Refuses a store in a newer format. Writes nothing."""
         self.store = store
         self._read("format.json", Record)
 
+    @classmethod
+    def open(cls, address: str, retry_seconds: float = RETRY_SECONDS) -> Self:
+        return cls(open_store(address, retry_seconds))
+
     def check_access(self) -> None:
         """Fail now, not after hours of training, unless we may write, read, list and delete."""
-        self._add("format.json", Record())
         with self.probe() as name:
-            seen = self.store.get(name) == b"probe" and name in self.store.list("probes")
-            kept = self.store.put_new(name, b"other") == b"probe"
-        if not (seen and kept):
-            raise StoreError(f"The store {self.store.address} lacks consistent reads or conditional writes.")
+            if self.store.get(name) != b"probe" or name not in self.store.list("probes"):
+                raise StoreError(f"The store {self.store.address} does not show what was just written to it.")
+            if self.store.put_new(name, b"other") != b"probe":
+                raise self.store.lacks_conditional_writes()
+        self._add("format.json", Record())
 
     @contextmanager
     def probe(self) -> Iterator[str]:
-        """The name of a new object, which lasts as long as the block."""
+        """Write an object that lasts as long as the block, and yield its name."""
         name = f"probes/{uuid.uuid4().hex}"
         self.store.put(name, b"probe")
         try:
@@ -63,6 +75,8 @@ class Ledger:
         finally:
             with suppress(StoreUnavailable):
                 self.store.delete(name)
+
+    # Reading and writing any record
 
     def _parse(self, name: str, data: bytes, kind: type[R]) -> R:
         try:
@@ -75,123 +89,196 @@ class Ledger:
             return kind.model_validate_json(data)
         except (json.JSONDecodeError, UnicodeDecodeError, ValidationError, LookupError, TypeError):
             raise StoreError(
-                f"{self.store.address}/{name} is damaged. Restore it, or delete it and run again."
+                f"{self.store.address}/{name} is damaged. Restore it, or delete it and repeat the sweep's command."
             ) from None
 
     def _read(self, name: str, kind: type[R]) -> R | None:
         data = self.store.get(name)
         return None if data is None else self._parse(name, data, kind)
 
-    def _read_all(self, names: Iterable[str], kind: type[R]) -> dict[str, R]:
-        with ThreadPoolExecutor(16) as pool:
+    def _list_records(self, folder: str) -> dict[str, Listed]:
+        return {name: listed for name, listed in self.store.list(folder).items() if _RECORD_NAME.fullmatch(name)}
+
+    def _read_many(self, names: Iterable[str], kind: type[R]) -> dict[str, R]:
+        with ThreadPoolExecutor(THREADS) as pool:
             records = pool.map(lambda name: (name, self._read(name, kind)), names)
             return {name: record for name, record in records if record is not None}
 
+    def read_folder(self, folder: str, kind: type[R]) -> list[R]:
+        """Read every record below a folder of the store."""
+        return list(self._read_many(self._list_records(folder), kind).values())
+
     def _add(self, name: str, record: R) -> R:
-        """The first writer wins. Returns what the store holds."""
-        return self._parse(name, self.store.put_new(name, record.model_dump_json().encode()), type(record))
+        """Write a record unless there is one. The first writer wins. Returns the one that the store holds."""
+        held = self.store.put_new(name, record.model_dump_json().encode())
+        return self._parse(name, held, type(record))
 
     def _write(self, name: str, record: Record) -> None:
         self.store.put(name, record.model_dump_json().encode())
 
-    def setup(self, recipe_key: str) -> Setup | None:
-        return self._read(f"setups/{recipe_key}.json", Setup)
+    # Setups
 
-    def fix_setup(self, recipe_key: str, setup: Setup) -> Setup:
-        return self._add(f"setups/{recipe_key}.json", setup)
+    def setups(self, recipe_key: str) -> dict[Device, Setup]:
+        """The setups with which a recipe has been trained, by kind of device."""
+        found: dict[Device, Setup] = {}
+        if first := self._read(f"setups/{recipe_key}.json", Setup):  # version 0.1 kept one, without its device
+            found["cuda" if first.precision == "fp16" else "cpu"] = first
+        devices: tuple[Device, ...] = ("cuda", "cpu")
+        for device in devices:
+            if setup := self._read(f"setups/{recipe_key}-{device}.json", Setup):
+                found[device] = setup
+        return found
 
-    def run(self, study: str, run: RunId) -> RunRecord | None:
-        return self._read(f"runs/{study}/{run.key(study)}.json", RunRecord)
+    def add_setup(self, recipe_key: str, device: Device, setup: Setup) -> Setup:
+        return self._add(f"setups/{recipe_key}-{device}.json", setup)
 
-    def add_run(self, study: str, record: RunRecord) -> RunRecord:
-        return self._add(f"runs/{study}/{record.run.key(study)}.json", record)
+    # Runs and their scores
 
-    def runs(self, study: str, refresh_index: bool = False) -> dict[RunId, RunRecord]:
-        """All of a study's runs. The index spares a request for each, and is believed only where the listing agrees."""
-        tokens = self.store.list(f"runs/{study}")
+    def run(self, experiment: str, run: RunId) -> RunRecord | None:
+        return self._read(f"runs/{experiment}/{run.key(experiment)}.json", RunRecord)
+
+    def add_run(self, experiment: str, record: RunRecord) -> RunRecord:
+        return self._add(f"runs/{experiment}/{record.run_id.key(experiment)}.json", record)
+
+    def replace_run(self, experiment: str, record: RunRecord) -> None:
+        """Write the record of a run that was made again, and delete the other scores of the one that it replaces."""
+        file = f"{record.run_id.key(experiment)}.json"
+        for folder in ("tests", "halves"):
+            for name in self._list_records(f"{folder}/{experiment}"):
+                if name.endswith(file):
+                    self.store.delete(name)
+        self._write(f"runs/{experiment}/{file}", record)
+
+    def runs(self, experiment: str, refresh_index: bool = False) -> dict[RunId, RunRecord]:
+        """Read all of an experiment's runs.
+
+        The index is a copy of many records, which spares a request for each.
+        An entry in it counts only if the listing shows that its record has not changed.
+        """
+        tokens = {name: listed.token for name, listed in self._list_records(f"runs/{experiment}").items()}
         records: dict[str, RunRecord] = {}
         if len(tokens) >= INDEX_LAG:
             with suppress(ValidationError):
-                index = _INDEX.validate_json(self.store.get(f"index/{study}.json") or b"{}")
+                index = _INDEX.validate_json(self.store.get(f"index/{experiment}.json") or b"{}")
                 records = {name: record for name, (token, record) in index.items() if tokens.get(name) == token}
         missing = tokens.keys() - records.keys()
-        records |= self._read_all(missing, RunRecord)
+        records |= self._read_many(missing, RunRecord)
         if refresh_index and len(missing) >= INDEX_LAG:
             index = {name: (tokens[name], record) for name, record in records.items()}
-            self.store.put(f"index/{study}.json", _INDEX.dump_json(index))
-        return {record.run: record for record in records.values()}
+            self.store.put(f"index/{experiment}.json", _INDEX.dump_json(index))
+        return {record.run_id: record for record in records.values()}
 
-    def test(self, study: str, split: str, run: RunId) -> Score | None:
-        return self._read(f"tests/{study}/{split}/{run.key(study)}.json", Score)
+    def test(self, experiment: str, split: str, run: RunId) -> Score | None:
+        """A run's score on the test split that has the digest `split`."""
+        return self._read(f"tests/{experiment}/{split}/{run.key(experiment)}.json", Score)
 
-    def add_test(self, study: str, split: str, score: Score) -> Score:
-        return self._add(f"tests/{study}/{split}/{score.run.key(study)}.json", score)
+    def save_test(self, experiment: str, split: str, score: Score) -> None:
+        self._write(f"tests/{experiment}/{split}/{score.run_id.key(experiment)}.json", score)
 
-    def tests(self, study: str, split: str) -> dict[RunId, Score]:
-        return {each.run: each for each in self._read_all(self.store.list(f"tests/{study}/{split}"), Score).values()}
+    def tests(self, experiment: str, split: str) -> dict[RunId, Score]:
+        return {score.run_id: score for score in self.read_folder(f"tests/{experiment}/{split}", Score)}
 
-    def add_cost(self, study: str, cost: Cost) -> None:
-        self._write(f"costs/{study}/{cost.network}.json", cost)
+    def save_halves(self, experiment: str, half: str, scores: HalfScores) -> None:
+        """`half` is the digest of val's held-out half."""
+        self._write(f"halves/{experiment}/{half}/{scores.run_id.key(experiment)}.json", scores)
 
-    def costs(self, study: str) -> dict[str, Cost]:
+    def halves(self, experiment: str, half: str) -> dict[RunId, HalfScores]:
+        return {scores.run_id: scores for scores in self.read_folder(f"halves/{experiment}/{half}", HalfScores)}
+
+    def save_cost(self, experiment: str, cost: Cost) -> None:
+        self._write(f"costs/{experiment}/{cost.network}.json", cost)
+
+    def costs(self, experiment: str) -> dict[str, Cost]:
         """By network."""
-        return {cost.network: cost for cost in self._read_all(self.store.list(f"costs/{study}"), Cost).values()}
+        return {cost.network: cost for cost in self.read_folder(f"costs/{experiment}", Cost)}
 
-    def add_failure(self, study: str, attempt: str, failure: Failure) -> None:
-        self._write(f"failures/{study}/{failure.run.key(study)}-{attempt}.json", failure)
+    # Trials
 
-    def failures(self, study: str, since: float) -> list[Failure]:
-        """Oldest first."""
-        failures = self._read_all(self.store.list(f"failures/{study}"), Failure).values()
-        return sorted((failure for failure in failures if failure.time >= since), key=lambda failure: failure.time)
+    def add_failure(self, experiment: str, attempt: str, failure: Failure) -> None:
+        self._write(f"failures/{experiment}/{failure.run_id.key(experiment)}-{attempt}.json", failure)
 
-    def beat(self, study: str, attempt: str, heartbeat: Heartbeat) -> None:
-        self._write(f"heartbeats/{study}/{attempt}.json", heartbeat)
+    def failures(self, experiment: str, since: float) -> list[Failure]:
+        """The failures from the time `since` on, the oldest first."""
+        recent = [failure for failure in self.read_folder(f"failures/{experiment}", Failure) if failure.time >= since]
+        return sorted(recent, key=lambda failure: failure.time)
 
-    def stop_beating(self, study: str, attempt: str) -> None:
-        self.store.delete(f"heartbeats/{study}/{attempt}.json")
+    def save_heartbeat(self, experiment: str, attempt: str, heartbeat: Heartbeat) -> None:
+        self._write(f"heartbeats/{experiment}/{attempt}.json", heartbeat)
 
-    def running(self, study: str) -> dict[RunId, float]:
-        """The progress of each run whose trial has missed no more than three heartbeats."""
-        beats = self._read_all(self.store.list(f"heartbeats/{study}"), Heartbeat).values()
-        live = sorted((beat for beat in beats if time.time() - beat.time < 4 * HEARTBEAT_SECONDS), key=lambda b: b.time)
-        return {RunId(network, beat.seed): share for beat in live for network, share in beat.progress.items()}
+    def delete_heartbeat(self, experiment: str, attempt: str) -> None:
+        self.store.delete(f"heartbeats/{experiment}/{attempt}.json")
 
-    def add_blob(self, kind: Blob, data: bytes) -> str:
+    def live_heartbeats(self, experiment: str | None = None) -> list[Heartbeat]:
+        """The heartbeats of trials that have missed at most three, the oldest first. Without an id, of all trials."""
+        heartbeats = self.read_folder(f"heartbeats/{experiment}" if experiment else "heartbeats", Heartbeat)
+        live = [heartbeat for heartbeat in heartbeats if time.time() - heartbeat.time < 4 * HEARTBEAT_SECONDS]
+        return sorted(live, key=lambda heartbeat: heartbeat.time)
+
+    def running(self, experiment: str) -> dict[RunId, float]:
+        """The progress, from 0 to 1, of each run that is training now."""
+        return {
+            RunId(network, heartbeat.seed): progress
+            for heartbeat in self.live_heartbeats(experiment)
+            for network, progress in heartbeat.progress.items()
+        }
+
+    # Large files, which are named by their SHA-256
+
+    def add_blob(self, kind: BlobKind, data: bytes) -> str:
         name = sha256(data)
         self.store.put(f"{kind}/{name}", data)
         return name
 
-    def blob(self, kind: Blob, name: str) -> bytes:
-        data = self.store.get(f"{kind}/{name}")
-        if data is None or sha256(data) != name:
-            remedy = " Delete it and repeat the command." * (kind == "inputs")
-            raise StoreError(f"{self.store.address}/{kind}/{name} is missing or damaged.{remedy}")
+    def blob(self, kind: BlobKind, name: str) -> bytes:
+        """Raises LostFile, whose message says how to make the file again."""
+        data = self.store.get(f"{kind}/{name}") if _BLOB_NAME.fullmatch(f"{kind}/{name}") else None
+        path = f"{self.store.address}/{kind}/{name}"
+        if data is None:
+            raise LostFile(f"{path} is missing. Repeat the sweep's command to make it again.")
+        if sha256(data) != name:
+            raise LostFile(f"{path} is damaged. Delete it, and repeat the sweep's command to make it again.")
         return data
 
-    def blobs(self, kind: Blob) -> set[str]:
-        return {name.removeprefix(f"{kind}/") for name in self.store.list(kind)}
+    def matches(self, name: str) -> Matches:
+        return Matches.from_bytes(self.blob("matches", name))
 
-    def save_report(self, sweep: Sweep, files: Mapping[str, bytes]) -> str:
-        """In place of the sweep's last. Returns its address."""
-        folder = f"reports/{sweep.id}"
-        with ThreadPoolExecutor(16) as pool:
-            list(pool.map(lambda name: self.store.put(f"{folder}/{name}", files[name]), files))
-        for stale in self.store.list(folder).keys() - {f"{folder}/{name}" for name in files}:
-            self.store.delete(stale)
-        return f"{self.store.address}/{folder}"
+    def blobs(self, kind: BlobKind) -> dict[str, int]:
+        """The size in bytes of each blob of one kind, by its SHA-256."""
+        listing = self.store.list(kind).items()
+        return {name.removeprefix(f"{kind}/"): listed.size for name, listed in listing if _BLOB_NAME.fullmatch(name)}
+
+    # Sweeps
 
     def save_sweep(self, sweep: Sweep) -> None:
         self._write(f"sweeps/{sweep.id}.json", sweep)
 
-    def sweep(self, name: str) -> Sweep | None:
-        return self._read(f"sweeps/{name}.json", Sweep)
+    def sweep(self, sweep_id: str) -> Sweep | None:
+        return self._read(f"sweeps/{sweep_id}.json", Sweep)
 
     def sweeps(self) -> list[Sweep]:
-        return sorted(self._read_all(self.store.list("sweeps"), Sweep).values(), key=lambda sweep: sweep.started)
+        """The oldest first."""
+        return sorted(self.read_folder("sweeps", Sweep), key=lambda sweep: sweep.started)
+
+    def save_report(self, sweep_id: str, files: Mapping[str, bytes], stale: Collection[str]) -> str:
+        """Keep a copy of a sweep's output files, and delete those named in `stale`. Returns the copy's address."""
+        folder = f"reports/{sweep_id}"
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(lambda name: self.store.put(f"{folder}/{name}", files[name]), files))
+        for name in self.store.list(folder).keys() & {f"{folder}/{name}" for name in stale}:
+            self.store.delete(name)
+        return f"{self.store.address}/{folder}"
+
+    def report_file(self, sweep_id: str, name: str) -> bytes | None:
+        return self.store.get(f"reports/{sweep_id}/{name}")
 
     def look_number(self, question: str, look: Look) -> int:
-        """From 1, in the order first taken. The same look again has the same number."""
-        names = (f"looks/{question}/{number}.json" for number in count(1))
-        taken = (self._read(name, Look) or self._add(name, look) for name in names)
-        return next(number for number, held in enumerate(taken, 1) if held == look)
+        """The number of this look at a question, from 1. A look that is not yet added has the next free number."""
+        numbered = ((number, self._read(f"looks/{question}/{number}.json", Look)) for number in itertools.count(1))
+        return next(number for number, held in numbered if held in (None, look))
+
+    def add_look(self, question: str, look: Look) -> None:
+        """Spend part of the question's error budget on this look, unless that was done before."""
+        while True:
+            name = f"looks/{question}/{self.look_number(question, look)}.json"
+            if (self._read(name, Look) or self._add(name, look)) == look:  # else another sweep took the number first
+                return

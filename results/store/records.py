@@ -12,16 +12,19 @@ FORMAT = 1
 Metric = Literal["map50_95", "map50"]
 METRICS: dict[Metric, str] = {"map50_95": "mAP50-95", "map50": "mAP50"}
 Precision = Literal["fp32", "bf16", "fp16"]
+Device = Literal["cpu", "cuda"]
+FIRST_CONFIRMATION_SEED = 1000
 
 
 class RunId(NamedTuple):
-    """A run within a study, which is one recipe, model, data set and precision."""
+    """A run within an experiment, which is one recipe, model, data set and precision."""
 
     network: str
     seed: int
 
-    def key(self, study: str) -> str:
-        return digest(study, self.network, self.seed)
+    def key(self, experiment: str) -> str:
+        """The run's name in a store."""
+        return digest(experiment, self.network, self.seed)
 
 
 class Record(BaseModel, frozen=True):
@@ -29,18 +32,23 @@ class Record(BaseModel, frozen=True):
 
 
 class Setup(Record, frozen=True):
-    """What the first machine to train a recipe chose for all that follow, since both change a run's bits."""
+    """The precision and threads with which a recipe was first trained on a kind of device.
+
+    Both change a run's weights in the last bits, so every later machine uses the same.
+    """
 
     precision: Precision
     threads: int
 
 
 class AboutRun(Record, frozen=True):
+    """The base of records that belong to one run."""
+
     network: str
     seed: int
 
     @property
-    def run(self) -> RunId:
+    def run_id(self) -> RunId:
         return RunId(self.network, self.seed)
 
 
@@ -55,14 +63,23 @@ class Score(AboutRun, frozen=True):
         return self.map50 if metric == "map50" else self.map50_95
 
 
+class HalfScores(AboutRun, frozen=True):
+    """A run's scores on the two halves of val, for a sweep that has no test split."""
+
+    choosing: Score  # the race goes by this half
+    held_out: Score  # and the verdict by this one
+
+
 class Epoch(BaseModel, frozen=True):
+    """One point of a learning curve. Only some epochs are scored."""
+
     loss: float
     map50: float | None = None
     map50_95: float | None = None
 
 
 class RunRecord(Score, frozen=True):
-    """A finished run, with its score on val. Written last, and never again."""
+    """A finished run, with its score on val. It is written last, so it stands for a whole run."""
 
     status: Literal["done", "diverged"] = "done"
     weights_sha256: str | None = None
@@ -72,11 +89,17 @@ class RunRecord(Score, frozen=True):
     picked: tuple[Pair, ...] = ()  # what a softmax relaxation chose
     attempt: str = ""
     resumed_at: int = 0  # the step of the checkpoint that the last attempt began from
+    probe: tuple[float, ...] = ()  # some of its outputs for a fixed image, by which export checks the rebuilt model
     about: dict[str, Any] = {}  # the candidate's name and modules, the machine and the versions
+
+    @property
+    def may_have_only_overflowed(self) -> bool:
+        """Version 0.1 called a float16 run diverged after a single overflow, so such a run is trained again."""
+        return self.status == "diverged" and self.about.get("precision") == "fp16" and "revision" not in self.about
 
 
 class Cost(Record, frozen=True):
-    """Of inference on one image, beside the baseline's at the same time."""
+    """What inference costs for each image, measured in turn with the baseline."""
 
     network: str
     gflops: float
@@ -84,9 +107,13 @@ class Cost(Record, frozen=True):
     milliseconds: float
     baseline_milliseconds: float
     device: str
+    batch: int = 1
+    slowdown_interval: tuple[float, float] | None = None  # 95%, of its time over the baseline's time
 
 
 class Failure(AboutRun, frozen=True):
+    """One attempt at a run that ended in an error."""
+
     cause: str
     log: str = ""
     gave_up: bool = False  # the sweep stopped trying this candidate
@@ -99,6 +126,13 @@ class Heartbeat(Record, frozen=True):
     seed: int
     progress: dict[str, float]  # by network, from 0 to 1
     time: float = Field(default_factory=time.time)
+
+
+class EarlierUse(BaseModel, frozen=True):
+    """What other sweeps had already seen of a question's candidates when it was first asked."""
+
+    first_fresh_seed: int = FIRST_CONFIRMATION_SEED  # none of its candidates had been trained from this seed on
+    rivals: int = 0  # other candidates, from among which the user may have picked these
 
 
 class Look(Record, frozen=True):

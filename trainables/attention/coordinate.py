@@ -7,7 +7,10 @@ from trainables.attention.gated import Gated
 
 
 class CoordinateAttention(Gated):
-    """`gates` is `both`, `rows` (X-only: the width is averaged away) or `columns` (Y-only)."""
+    """Gates each row and each column of every channel, from the map's mean along the other axis.
+
+    `gates` is `both`, `rows` (X-only, in which the width is averaged away) or `columns` (Y-only).
+    """
 
     def __init__(self, channels: int, hidden: int, gates: str, activation: str, identity: bool) -> None:
         super().__init__(identity)
@@ -19,7 +22,8 @@ class CoordinateAttention(Gated):
 
     def attend(self, x: Tensor) -> Tensor:
         profiles = [x.mean(3 if name == "rows" else 2) for name in self.expand]
-        hidden = self.activation(self.norm(self.reduce(torch.cat(profiles, 2).unsqueeze(3))))
+        joined = torch.cat(profiles, 2).unsqueeze(3)  # N × C × (H + W) × 1
+        hidden = self.activation(self.norm(self.reduce(joined)))
         parts = hidden.split([profile.shape[2] for profile in profiles], 2)
         for (name, expand), part in zip(self.expand.items(), parts, strict=True):
             gate = self.gate(expand(part))

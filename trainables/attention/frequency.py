@@ -5,13 +5,16 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from search_spaces.candidates import RELAXED
 from search_spaces.frequencies import Pair, dct_rows, in_window
+from search_spaces.variants import RELAXED
 from trainables.attention.gated import Gated
 
 
 def averaging(size: int, length: int, like: Tensor) -> Tensor:
-    """size × length: adaptive average pooling as a matrix, which is deterministic on CUDA and exports to ONNX."""
+    """Return size × length values: adaptive average pooling as a matrix.
+
+    Unlike torch's own, it is deterministic on CUDA and exports to ONNX.
+    """
     cells, inputs = torch.arange(size, device=like.device), torch.arange(length, device=like.device)
     window: Tensor = in_window(cells, inputs, size, length).to(like.dtype)
     return window / window.sum(1, keepdim=True)
@@ -58,7 +61,10 @@ class FrequencyAttention(Gated):
             self.register_buffer("filters", torch.rand(channels, *size))
 
     def descriptor(self, x: Tensor) -> Tensor:
-        """N × C. The resampling is folded into the filters, so the map itself is never resampled."""
+        """Squeeze an N × C × H × W map to N × C values.
+
+        The authors resample the map to the DCT's size. Here the filters are resampled instead, with the same result.
+        """
         down, across = averaging(self.size[0], x.shape[2], x), averaging(self.size[1], x.shape[3], x)
         if self.basis in ("fd", RELAXED):
             alpha, beta = self.vertical.to(x.dtype) @ down, self.horizontal.to(x.dtype) @ across
@@ -71,13 +77,17 @@ class FrequencyAttention(Gated):
         return (groups * filters[:, None]).sum((3, 4)).flatten(1)
 
     def attend(self, x: Tensor) -> Tensor:
-        return x * self.gate(self.expand(self.reduce(self.descriptor(x)).relu()))[:, :, None, None]
+        hidden = self.reduce(self.descriptor(x)).relu()
+        gate = self.gate(self.expand(hidden))
+        return x * gate[:, :, None, None]
 
 
 def picked_pairs(model: nn.Module) -> tuple[Pair, ...]:
     """For each channel group, the pair that a model's relaxed modules favour together. Empty if it has none."""
-    relaxed = [each for each in model.modules() if isinstance(each, FrequencyAttention) and each.basis == RELAXED]
+    relaxed = [
+        module for module in model.modules() if isinstance(module, FrequencyAttention) and module.basis == RELAXED
+    ]
     if not relaxed:
         return ()
-    votes = torch.stack([each.choice.softmax(1) for each in relaxed]).sum(0)
+    votes = torch.stack([module.choice.softmax(1) for module in relaxed]).sum(0)
     return tuple(relaxed[0].pairs[index] for index in votes.argmax(1).tolist())

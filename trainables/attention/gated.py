@@ -19,7 +19,7 @@ class Gated(nn.Module):
         self.identity = identity
 
     def attend(self, x: Tensor) -> Tensor:
-        """N × C × H × W to the same, in float32 or wider."""
+        """Return an N × C × H × W map, in float32 or wider, scaled by its gates. Subclasses implement this."""
         raise NotImplementedError
 
     def forward(self, x: Tensor) -> Tensor:
@@ -27,6 +27,7 @@ class Gated(nn.Module):
             return self.attend(x.to(torch.promote_types(x.dtype, torch.float32))).to(x.dtype)
 
     def gate(self, logits: Tensor) -> Tensor:
+        """Turn logits into factors. With the identity start, a logit of 0 gives a factor of 1."""
         return logits.sigmoid() * 2 if self.identity else logits.sigmoid()
 
     def gating(self, layer: nn.Module) -> nn.Module:
@@ -37,6 +38,8 @@ class Gated(nn.Module):
         return layer
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """torch moves and converts every tensor through this private method. It is the only way to refuse `half()`."""
+
         def never_narrower(tensor: Tensor) -> Tensor:
             moved = fn(tensor)
             return tensor.to(moved.device) if moved.dtype in (torch.float16, torch.bfloat16) else moved

@@ -6,10 +6,15 @@ from trainables.attention.gated import Gated
 
 
 class SqueezeExcite(Gated):
+    """Gates each channel by a small network that sees the mean of every channel."""
+
     def __init__(self, channels: int, hidden: int, identity: bool) -> None:
         super().__init__(identity)
         self.reduce = nn.Linear(channels, hidden)
         self.expand = self.gating(nn.Linear(hidden, channels))
 
     def attend(self, x: Tensor) -> Tensor:
-        return x * self.gate(self.expand(self.reduce(x.mean((2, 3))).relu()))[:, :, None, None]
+        channel_means = x.mean((2, 3))
+        hidden = self.reduce(channel_means).relu()
+        gate = self.gate(self.expand(hidden))
+        return x * gate[:, :, None, None]

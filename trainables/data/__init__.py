@@ -1,1 +1,1 @@
-"""From a data set on disk to batches. Only `batches` needs torch."""
+"""From a data set on disk, as the user found it, to checked images and boxes. Nothing here needs torch."""

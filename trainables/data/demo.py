@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from filelock import FileLock
 
+from trainables.cache import cache_folder
 from trainables.data.images import Pixels
-from trainables.environment import cache_folder
 
 SIDE = 96
 COUNTS = {"train": 512, "val": 96, "test": 96}

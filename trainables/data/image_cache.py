@@ -4,7 +4,6 @@ import math
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,9 @@ from filelock import FileLock
 
 from results.files import replacing
 from search_spaces.errors import InputError
+from trainables.cache import cache_folder
 from trainables.data.dataset import Split
 from trainables.data.images import Pixels, fitted_shape, load_fitted
-from trainables.environment import cache_folder
 
 
 def cache_limit() -> int:
@@ -36,38 +35,43 @@ class ImageCache:
         self.offsets = np.cumsum([0, *map(math.prod, self.shapes)])
         folder = cache_folder("images")
         self.path = folder / f"{split.digest}-{imgsz}.bgr"
+        self._pixels: Pixels | None = None
         if not share:
             return
         with FileLock(folder / "lock"):
             if not self.path.exists():
                 self._fill(int(cache_limit() * share), threads)
             self.path.touch()
-            _ = self._pixels  # mapped under the lock, so that eviction cannot come first
+            self._pixels = self._map_file()  # under the lock, so that no other worker can delete it first
 
-    @cached_property
-    def _pixels(self) -> Pixels:
+    def _map_file(self) -> Pixels:
         if not self.path.exists() or not self.path.stat().st_size:
             return np.empty(0, np.uint8)
         return np.asarray(np.memmap(self.path, np.uint8, mode="r"))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_pixels"}
+        """A loader process maps the file for itself."""
+        return vars(self) | {"_pixels": None}
 
     def __getitem__(self, index: int) -> Pixels:
-        """A copy, since augmentation writes in place."""
+        """Return one image as H × W × 3 pixels. It is a copy, because augmentation writes in place."""
+        if self._pixels is None:
+            self._pixels = self._map_file()
         start, end = self.offsets[index : index + 2]
         if end > len(self._pixels):
             return load_fitted(self.split.samples[index], self.imgsz)
         return self._pixels[start:end].reshape(self.shapes[index]).copy()
 
     def _fill(self, room: int, threads: int) -> None:
+        """Write as many images as fit into `room` bytes and into half of the free disk."""
         room = min(room, shutil.disk_usage(self.path.parent).free // 2)
         count = int(np.searchsorted(self.offsets, room, side="right")) - 1
         _evict(self.path.parent, cache_limit() - int(self.offsets[count]))
         with replacing(self.path) as scratch, scratch.open("wb") as file, ThreadPoolExecutor(threads) as pool:
             for start in range(0, count, 256):
                 samples = self.split.samples[start : min(start + 256, count)]
-                file.writelines(pixels.data for pixels in pool.map(lambda each: load_fitted(each, self.imgsz), samples))
+                for pixels in pool.map(lambda sample: load_fitted(sample, self.imgsz), samples):
+                    file.write(pixels.data)
             os.fsync(file.fileno())
 
 

@@ -2,77 +2,166 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from search_spaces.errors import InputError, suggest
+from search_spaces.hashing import digest
+from search_spaces.text import counted, printable
+from trainables.cache import cache_folder, cached
 from trainables.data import published
 from trainables.data.dataset import Dataset, Sample, Split
-from trainables.data.formats.boxes import Box, Listing
+from trainables.data.formats.boxes import Box
 from trainables.data.images import ImageFacts, check_images
-from trainables.data.layouts import MAX_CLASSES, Layout, find_layout
+from trainables.data.layout.data_yaml import MAX_CLASSES
+from trainables.data.layout.find import Layout, Listing, find_layout
+from trainables.data.near_copies import SIDE, group_near_copies
+from trainables.data.splits import Groups, separate
 
-_Read = list[tuple[Path, ImageFacts, list[Box]]]
-
-
-def read_dataset(given: Path, test_share: float = 0, announce: Callable[[str], None] = print) -> Dataset:
-    """From a data YAML, a folder, or the name of a data set that Ultralytics bundles."""
-    path = Path(os.path.abspath(given.expanduser()))  # noqa: PTH100 - links are kept, `..` is not
-    layout = (None if path.exists() else published.find(str(given), announce)) or find_layout(path)
-    read = {split: _read(listing) for split, listing in layout.splits.items()}
-    names = _class_names(layout, (box for images in read.values() for *_, boxes in images for box in boxes))
-    notes = list(layout.notes)
-    train, val, test = (_checked(split, images, names, notes) for split, images in read.items())
-    found = {split: (len(images), sum(len(boxes) for *_, boxes in images)) for split, images in read.items()}
-    return Dataset(names, train, val, test, tuple(notes), found).separated(test_share)
+MOST_FAULTS_SHOWN = 200  # in an error message. A file in the cache lists them all.
 
 
-def _read(listing: Listing) -> _Read:
-    images = list(listing.images)
-    return [
-        (image, facts, label(facts.height, facts.width) if label else [])
-        for (image, label), facts in zip(listing.images.items(), check_images(images) if images else [], strict=True)
-    ]
+class _Image(NamedTuple):
+    """An image that has been opened, with its objects as the label file gives them."""
+
+    path: Path
+    facts: ImageFacts
+    boxes: list[Box]
 
 
-def _class_names(layout: Layout, boxes: Iterable[Box]) -> tuple[str, ...]:
-    """As listed; else in COCO's order; else VOC's names in alphabetical order; else as many as YOLO's numbers need."""
-    if listed := layout.names or list(dict.fromkeys(name for each in layout.splits.values() for name in each.names)):
-        return tuple(listed)
-    kinds = {box.kind for box in boxes}
+def read_dataset(
+    given: Path, test_share: float = 0, announce: Callable[[str], None] = print, skip_bad_files: bool = False
+) -> Dataset:
+    """Read and check every image and label of a data set.
+
+    Args:
+        given: A data YAML, a folder, or the name of a data set that Ultralytics bundles.
+        test_share: The share of train to hold out as a test split.
+        announce: Is told of a download.
+        skip_bad_files: Leave out images that are faulty or have faulty labels, in place of refusing the data.
+
+    Raises:
+        InputError: Its message names every faulty file.
+    """
+    path = Path(os.path.abspath(given.expanduser()))  # noqa: PTH100 - keeps links, but removes `..`
+    layout = None if path.exists() else published.find(str(given), announce)
+    layout = layout or find_layout(path)
+
+    faults, notes = list(layout.faults), list(layout.notes)
+    opened = {split: _open_images(listing, faults) for split, listing in layout.splits.items()}
+    every_image = [image for images in opened.values() for image in images]
+    names = _class_names(layout, every_image)
+    train, val, test = (_make_split(split, images, names, notes, faults) for split, images in opened.items())
+    if faults:
+        faults = list(dict.fromkeys(faults))
+        if not skip_bad_files:
+            raise InputError(_describe_faults(faults))
+        notes.append(f"Left out {counted(len(faults), 'bad file')}, all named in {_save_faults(faults)}.")
+
+    found = {
+        split: (len(layout.splits[split]), sum(len(image.boxes) for image in images))
+        for split, images in opened.items()
+    }
+    data = Dataset(names, train, val, test, notes=tuple(notes), found=found)
+    data = separate(data, _near_copy_groups(every_image), test_share)
+    return replace(data, notes=tuple(map(printable, data.notes)))
+
+
+def _open_images(listing: Listing, faults: list[str]) -> list[_Image]:
+    """Open a split's images and read their labels. What is wrong with any of them is added to `faults`."""
+    images = []
+    for (path, read_boxes), facts in zip(listing.items(), check_images(list(listing)), strict=True):
+        if isinstance(facts, InputError):
+            faults.append(str(facts))
+            continue
+        try:
+            images.append(_Image(path, facts, read_boxes(facts.height, facts.width) if read_boxes else []))
+        except InputError as error:
+            faults.append(str(error))
+    return images
+
+
+def _class_names(layout: Layout, images: Sequence[_Image]) -> tuple[str, ...]:
+    """The classes as a YAML or a list gives them, or else as the label files name or number them."""
+    if layout.class_names:
+        return tuple(layout.class_names)
+    kinds = {box.kind for image in images for box in image.boxes}
     numbers = [kind for kind in kinds if isinstance(kind, int)]
-    if numbers and len(numbers) < len(kinds):
+    named = sorted(kind for kind in kinds if isinstance(kind, str))
+    if numbers and (named or layout.ordered_names):
         raise InputError("Some labels number their classes and others name them. List the names in a data YAML.")
-    count = min(max(numbers, default=-1) + 1, MAX_CLASSES)
-    return tuple(f"class_{index}" for index in range(count)) or tuple(sorted(map(str, kinds)))
+    if numbers:
+        return tuple(f"class_{index}" for index in range(min(max(numbers) + 1, MAX_CLASSES)))
+    return tuple(dict.fromkeys([*layout.ordered_names, *named]))
 
 
-def _checked(split: str, images: _Read, names: tuple[str, ...], notes: list[str]) -> Split:
-    numbers: dict[int | str, int] = {kind: index for index, name in enumerate(names) for kind in (index, name)}
-    dropped: Counter[str] = Counter()
+def _make_split(
+    split: str, images: Sequence[_Image], names: tuple[str, ...], notes: list[str], faults: list[str]
+) -> Split:
+    """Number each box's class, and leave out the boxes that cannot be trained on."""
+    class_numbers: dict[int | str, int] = {kind: index for index, name in enumerate(names) for kind in (index, name)}
+    left_out: Counter[str] = Counter()
     samples = []
-    for image, facts, boxes in images:
+    for image in images:
+        unknown = next((box for box in image.boxes if box.kind not in class_numbers), None)
+        if unknown:
+            faults.append(_describe_unknown_class(unknown, names))
+            continue
         rows = set()
-        for box in boxes:
-            if box.kind not in numbers:
-                hint = (
-                    suggest(box.kind, names) if isinstance(box.kind, str) else f"They run from 0 to {len(names) - 1}."
-                )
-                raise InputError(f"{box.source}: class {box.kind!r} is not in the data's names. {hint}")
-            row = (numbers[box.kind], box.x, box.y, box.width, box.height)
+        for box in image.boxes:
+            row = (class_numbers[box.kind], box.x, box.y, box.width, box.height)
             if box.crowd:
-                dropped["that mark a crowd"] += 1
+                left_out["marked as a crowd"] += 1
             elif not box.width or not box.height:
-                dropped["with no area"] += 1
+                left_out["with no area"] += 1
             elif row in rows:
-                dropped["that repeat another"] += 1
+                left_out["given twice"] += 1
             else:
                 rows.add(row)
         table = np.array(sorted(rows), np.float32).reshape(-1, 5)
-        samples.append(Sample(str(image), facts.sha256, facts.height, facts.width, table))
-    notes.extend(f"{split}: left out {count} boxes {reason}." for reason, count in dropped.items())
+        samples.append(Sample(str(image.path), image.facts.sha256, image.facts.height, image.facts.width, table))
+
+    for reason, count in left_out.items():
+        notes.append(f"{split}: left out {counted(count, 'box', 'boxes')} {reason}.")
     if unlabelled := sum(not len(sample.boxes) for sample in samples):
-        notes.append(f"{split}: {unlabelled} of {len(samples)} images have no labels, and count as background.")
+        notes.append(f"{split}: {unlabelled:,} of {len(samples):,} images have no labels, and count as background.")
     return Split.of(samples)
+
+
+def _describe_unknown_class(box: Box, names: tuple[str, ...]) -> str:
+    hint = suggest(box.kind, names) if isinstance(box.kind, str) else f"They run from 0 to {len(names) - 1}."
+    return f"{box.source}: class {box.kind!r} is not in the data's names. {hint}"
+
+
+def _describe_faults(faults: Sequence[str]) -> str:
+    lines = [f"The data has {counted(len(faults), 'bad file')}:"]
+    lines += [f"  {fault}" for fault in faults[:MOST_FAULTS_SHOWN]]
+    if len(faults) > MOST_FAULTS_SHOWN:
+        lines.append(f"  The whole list is in {_save_faults(faults)}")
+    lines.append("Correct these files, or add --skip-bad-files to go on without their images.")
+    return "\n".join(lines)
+
+
+def _save_faults(faults: Sequence[str]) -> Path:
+    file = cache_folder("bad-files") / f"{digest(faults)[:12]}.txt"
+    file.write_text("\n".join(faults), encoding="utf-8", errors="surrogateescape")
+    return file
+
+
+def _near_copy_groups(images: Sequence[_Image]) -> Groups:
+    """Search once for each set of images on this machine. Their order and their splits do not matter."""
+    by_content = {image.facts.sha256: image for image in sorted(images, key=lambda image: image.path.name)}
+    distinct = [by_content[sha256] for sha256 in sorted(by_content)]
+    file_names = [image.path.name for image in distinct]
+
+    def search() -> list[int]:
+        pixels = np.frombuffer(b"".join(image.facts.thumbnail for image in distinct), np.uint8)
+        return group_near_copies(pixels.reshape(-1, SIDE, SIDE), file_names) if distinct else []
+
+    groups = cached("near-copies", digest(sorted(by_content), file_names), TypeAdapter(list[int]), search)
+    return {image.facts.sha256: group for image, group in zip(distinct, groups, strict=True)}

@@ -11,10 +11,11 @@ import torch
 from ultralytics.nn.tasks import DetectionModel, load_checkpoint
 
 from _attnsweep import insert
-from search_spaces.candidates import Attachment
+from search_spaces.candidates import Attachment, Candidate, Untrained
 from search_spaces.hashing import digest
 from trainables.attention.building import describe
 from trainables.attention.user_class import ClassSource
+from trainables.experiment import Inputs
 
 
 def seed_everything(seed: int) -> None:
@@ -26,8 +27,19 @@ def seed_everything(seed: int) -> None:
 
 
 def derive_seed(*parts: int | str) -> int:
-    """An independent 32-bit seed for each purpose and position."""
+    """Make an independent 32-bit seed for each purpose and position, such as ("batch", seed, step)."""
     return int(digest(*parts)[:8], 16)
+
+
+def build_network(inputs: Inputs, candidate: Candidate, seed: int) -> Any:
+    """Build a candidate's whole network, as it is before the first step."""
+    model, names = inputs.model, inputs.data.names
+    if isinstance(candidate, Untrained):
+        assert model.start
+        return build_detector(model.start.architecture, names, seed, model.weights, model.start.knows_names)
+    network = build_detector(model.config, names, seed, model.weights, inputs.recipe.cls_remap)
+    attach(network, candidate.attachments, seed, inputs.sources)
+    return network
 
 
 def build_detector(
@@ -37,11 +49,14 @@ def build_detector(
     weights: Path | None = None,
     remap_classes: bool = True,
 ) -> Any:
-    """Ultralytics' detector, with the starting weights that `yolo train` gives it."""
+    """Build Ultralytics' detector for these classes, with the starting weights that `yolo train` would give it.
+
+    With `remap_classes`, a pretrained head keeps the rows of the classes whose names it shares.
+    """
     seed_everything(seed)
     model = DetectionModel(copy.deepcopy(dict(config)), nc=len(names), ch=3, verbose=False)
     if remap_classes:
-        model.names = dict(enumerate(names))
+        model.names = dict(enumerate(names))  # `load` remaps only if the model has names
     if weights:
         model.load(load_checkpoint(weights)[0], verbose=False)
     model.names = dict(enumerate(names))
@@ -50,7 +65,7 @@ def build_detector(
 
 
 def attach(model: Any, attachments: Sequence[Attachment], seed: int, sources: Mapping[str, ClassSource]) -> None:
-    """No other tensor changes its name or value. The modules are also recorded in `model.yaml`."""
+    """Add the modules, and record them in `model.yaml`. No other tensor changes its name or its value."""
     model.yaml["attention"] = [describe(attachment, sources) for attachment in attachments]
     for description in model.yaml["attention"]:
         seed_everything(derive_seed("attention", seed, description["layer"]))

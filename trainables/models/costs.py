@@ -2,52 +2,73 @@
 
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from results.store.records import Cost
+from results.analysis.statistics import median_interval
+from results.store.records import Cost, Device
 from search_spaces.candidates import BASELINE, Candidate
-from trainables.job import Experiment
-from trainables.training.trainer import build_network, device_label
+from trainables.experiment import Experiment
+from trainables.models.build import build_network
+from trainables.training import devices
 
-ROUNDS, SECONDS = 15, 0.3  # for each candidate: this many timings, or three if they take longer
+LEAST_ROUNDS, MOST_ROUNDS = 12, 60  # of timing, for each candidate
+SECONDS = 0.4  # after which no further round begins, once the least have been timed
 
 
 @torch.no_grad()
-def measure_costs(study: Experiment, candidates: Sequence[Candidate], device_name: str) -> Iterator[Cost]:
-    """For one image, fused and in float32. Each is timed in turn with the baseline, so that drift cancels."""
-    device = torch.device(device_name)
-    torch.set_num_threads(study.setup.threads)
-    image = torch.rand(1, 3, study.recipe.imgsz, study.recipe.imgsz, device=device)
+def measure_costs(experiment: Experiment, candidates: Sequence[Candidate], device_name: Device) -> list[Cost]:
+    """Count each candidate's GFLOPs and time it, fused and in float32.
 
-    def fused(candidate: Candidate) -> tuple[Any, float]:
-        model = build_network(study, candidate, 0).eval()
-        model.end2end = not study.recipe.nms
+    Each is timed in turn with the baseline, so that a drift in the machine's speed cancels. A GPU gets a whole batch,
+    because with one image it would mostly wait for Python.
+    """
+    device, recipe = devices.open_device(device_name), experiment.recipe
+    torch.set_num_threads(experiment.setup.threads)
+    batch = recipe.batch if device_name == "cuda" else 1
+    images = torch.rand(batch, 3, recipe.imgsz, recipe.imgsz, device=device)
+
+    def fused_with_gflops(candidate: Candidate) -> tuple[Any, float]:
+        model = build_network(experiment, candidate, 0).eval()
+        model.end2end = not recipe.nms
         model = model.fuse(verbose=False).to(device)
         with FlopCounterMode(display=False) as counter:
-            model(image)
-        return model, counter.get_total_flops() / 1e9
+            model(images)
+        model(images)  # to warm up
+        return model, counter.get_total_flops() / 1e9 / batch
 
-    def milliseconds(model: Any) -> float:
-        began = time.perf_counter()
-        model(image)[0].sum().item()  # waits for a GPU
-        return 1000 * (time.perf_counter() - began)
-
-    baseline, baseline_gflops = fused(BASELINE)
+    baseline, baseline_gflops = fused_with_gflops(BASELINE)
+    costs = []
     for candidate in candidates:
-        model, gflops = fused(candidate)
-        times: list[tuple[float, float]] = []
-        while len(times) < 3 or (len(times) < ROUNDS and sum(map(sum, times)) < 1000 * SECONDS):
-            times.append((milliseconds(model), milliseconds(baseline)))
-        own, reference = (statistics.median(side) for side in zip(*times, strict=True))
-        yield Cost(
+        model, gflops = fused_with_gflops(candidate)
+        own_times, baseline_times = _time_in_turn(model, baseline, images)
+        ratios = [own / reference for own, reference in zip(own_times, baseline_times, strict=True)]
+        cost = Cost(
             network=candidate.network,
             gflops=gflops,
             baseline_gflops=baseline_gflops,
-            milliseconds=own,
-            baseline_milliseconds=reference,
-            device=device_label(device),
+            milliseconds=1000 * statistics.median(own_times) / batch,
+            baseline_milliseconds=1000 * statistics.median(baseline_times) / batch,
+            device=devices.device_label(device),
+            batch=batch,
+            slowdown_interval=median_interval(ratios),
         )
+        costs.append(cost)
+    return costs
+
+
+def _time_in_turn(first: Any, second: Any, images: torch.Tensor) -> tuple[list[float], list[float]]:
+    """Return the seconds of each model in each round. They take turns to go first."""
+    times: dict[Any, list[float]] = {first: [], second: []}
+    deadline = time.perf_counter() + SECONDS
+    for number in range(MOST_ROUNDS):
+        if number >= LEAST_ROUNDS and time.perf_counter() > deadline:
+            break
+        for model in (first, second) if number % 2 else (second, first):
+            began = time.perf_counter()
+            model(images)[0].sum().item()  # reading a value waits for the GPU
+            times[model].append(time.perf_counter() - began)
+    return times[first], times[second]

@@ -1,10 +1,7 @@
-"""Building a model or a module once to learn its shape. `trainables.models.find` caches the answers."""
+"""Building a model or a module once, to learn its shape. `find.py` caches the answers."""
 
 import math
-import shutil
-import urllib.request
-from collections.abc import Callable, Mapping
-from http.client import HTTPException
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,44 +9,35 @@ import torch
 from torch import nn
 from ultralytics.nn import modules
 from ultralytics.nn.tasks import load_checkpoint, yaml_model_load
-from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES
 
-from results.files import replacing
 from search_spaces.candidates import Attachment
 from search_spaces.errors import InputError
 from search_spaces.layers import Layer, LayerTable
+from search_spaces.text import printable
 from search_spaces.variants import VARIANTS
 from trainables.attention.building import build_module, describe
 from trainables.attention.user_class import ClassSource
 from trainables.models.build import build_detector
-from trainables.models.find import Description
+from trainables.models.description import Description
 
-RELEASES = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
 _BLOCKS = (modules.C2, modules.C2f, modules.C3, modules.A2C2f, modules.RepNCSPELAN4)
-_SIDE = 256
+_SIDE = 256  # of the image that is sent through the model
 
 
-def describe_model(path: Path, shown: str) -> Description:
+def describe_model(path: Path, shown_name: str) -> Description:
+    """Describe the model in a .pt or .yaml file. Raises InputError unless it is a plain YOLO detector."""
     try:
-        if path.suffix == ".pt":
-            trained = load_checkpoint(path)[0]
-            if trained.is_fused():
-                raise ValueError("it is fused for inference; use the checkpoint that training wrote")
-            if trained.yaml.get("attention"):
-                raise ValueError("it has attention already; start from a plain detector")
-            config = trained.yaml
-        else:
-            config = yaml_model_load(path)
+        config, class_names, trained_imgsz = _read_checkpoint(path) if path.suffix == ".pt" else _read_yaml(path)
         config = {key: value for key, value in config.items() if key not in ("yaml_file", "attention")} | {"nc": 1}
         model = build_detector(config, ["object"], 0).eval()
     except FileNotFoundError:
-        raise InputError(f"The model {shown} is neither a file nor one of Ultralytics' own.") from None
+        raise InputError(f"The model {shown_name} is neither a file nor one of Ultralytics' own.") from None
     except Exception as error:
         cause = str(error).replace(str(path), "it").replace("ERROR ❌️ ", "").partition("\n")[0]
-        raise InputError(f"Cannot load the model {shown}: {type(error).__name__}: {cause}") from None
+        raise InputError(f"Cannot load the model {shown_name}: {type(error).__name__}: {cause}") from None
     head = type(model.model[-1])
     if head not in (modules.Detect, modules.v10Detect):
-        raise InputError(f"{shown} has a {head.__name__} head. Only YOLO detectors are supported.")
+        raise InputError(f"{shown_name} has a {head.__name__} head. Only YOLO detectors are supported.")
 
     maps = _feature_maps(model)
     shapes = dict(maps)
@@ -64,13 +52,34 @@ def describe_model(path: Path, shown: str) -> Description:
         for index, layer in enumerate(model.model)
         if layer in shapes
     )
+    innermost_values = sum(shape.numel() for module, shape in maps if not any(module.children()))
     return Description(
         config=config,
         table=LayerTable(layers=layers),
         parameters=sum(parameter.numel() for parameter in model.parameters()),
-        activations=sum(shape.numel() for module, shape in maps if not any(module.children())) / _SIDE**2,
+        activations=innermost_values / _SIDE**2,
         modules=tuple(name for name, _ in model.model.named_modules() if name),
+        class_names=class_names,
+        trained_imgsz=trained_imgsz,
     )
+
+
+def _read_yaml(path: Path) -> tuple[dict[str, Any], tuple[str, ...], int | None]:
+    return yaml_model_load(path), (), None
+
+
+def _read_checkpoint(path: Path) -> tuple[dict[str, Any], tuple[str, ...], int | None]:
+    """Return a checkpoint's architecture, its classes, and the image size at which it was trained."""
+    model, checkpoint = load_checkpoint(path)
+    if model.is_fused():
+        raise ValueError("it is fused for inference. Use the checkpoint that training wrote.")
+    if model.yaml.get("attention"):
+        raise ValueError("it has attention already. Start from a plain detector.")
+    names = model.names.values() if isinstance(model.names, dict) else model.names
+    imgsz = (checkpoint.get("train_args") or {}).get("imgsz")
+    if isinstance(imgsz, list | tuple):
+        imgsz = max(imgsz)
+    return model.yaml, tuple(printable(str(name)) for name in names), int(imgsz) if imgsz else None
 
 
 def _feature_maps(model: nn.Module) -> list[tuple[nn.Module, torch.Size]]:
@@ -87,33 +96,20 @@ def _feature_maps(model: nn.Module) -> list[tuple[nn.Module, torch.Size]]:
 
 
 def try_module(name: str, attachment: Attachment, side: int, sources: Mapping[str, ClassSource]) -> int:
-    """Build a module and count its parameters. A user's must also keep the shape of a square and an oblong map."""
+    """Build a module for a side × side map, and return its number of parameters. Raises InputError if it fails."""
     try:
         module = build_module(describe(attachment, sources))
-        # Validation pads images into larger, oblong batches.
-        for height, width in [] if attachment.module in VARIANTS else [(side, side), (side + 1, side + 2)]:
-            x = torch.randn(2, attachment.channels, height, width)
-            with torch.no_grad():
-                shape = module.train(height == width)(x).shape
-            if shape != x.shape:
-                raise ValueError(f"it turns a map of {list(x.shape)} into {list(shape)}, and must keep the shape")
+        if attachment.module not in VARIANTS:
+            _check_keeps_shape(module.train(), torch.randn(2, attachment.channels, side, side))
+            # Validation pads images into larger, oblong batches.
+            _check_keeps_shape(module.eval(), torch.randn(2, attachment.channels, side + 1, side + 2))
         return sum(parameter.numel() for parameter in module.parameters())
     except Exception as error:
         raise InputError(f"{name} fails at layer {attachment.layer}: {type(error).__name__}: {error}") from None
 
 
-def fetch_weights(asked: Path, target: Path, announce: Callable[[str], None]) -> None:
-    if str(asked) not in GITHUB_ASSETS_NAMES:
-        raise InputError(f"The weights {asked} are neither a file nor among those that Ultralytics publishes.")
-    url = f"{RELEASES}/{asked}"
-    announce(f"Fetching pretrained weights from {url}")
-    try:
-        with replacing(target) as scratch, urllib.request.urlopen(url, timeout=30) as reply, scratch.open("wb") as file:
-            shutil.copyfileobj(reply, file)
-            if reply.length:
-                raise HTTPException("the download was cut short")
-    except (OSError, HTTPException) as error:
-        raise InputError(
-            f"Cannot fetch {asked} ({error}). Download it elsewhere and pass --model PATH/{asked}, "
-            f"or train from scratch with --model {asked.with_suffix('.yaml')}."
-        ) from None
+@torch.no_grad()
+def _check_keeps_shape(module: nn.Module, x: torch.Tensor) -> None:
+    shape = module(x).shape
+    if shape != x.shape:
+        raise ValueError(f"it turns a map of {list(x.shape)} into {list(shape)}, and must keep the shape")

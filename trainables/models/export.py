@@ -1,64 +1,70 @@
-"""Writing a run's weights as a model for plain Ultralytics or ONNX Runtime, and checking what was written."""
+"""A trained network as a file for plain Ultralytics or for ONNX Runtime. Each file is checked before it is used."""
 
 import tempfile
 import warnings
-from collections.abc import Mapping
 from pathlib import Path
-from shutil import copyfile
-from typing import Any
+from typing import Any, Literal
 
-import safetensors.torch
 import torch
 import ultralytics
 
-from results.files import replacing
-from results.sweep import Sweep
-from search_spaces.candidates import Candidate
-from trainables.attention.user_class import ClassSource
-from trainables.models.build import attach, build_detector
-
-_ALLOWED = {"_attnsweep", "ultralytics", "torch", "builtins", "__builtin__", "collections"}
+Format = Literal["pt", "onnx"]
+_ALLOWED_MODULES = {"_attnsweep", "ultralytics", "torch", "builtins", "__builtin__", "collections"}
 
 
 class ExportError(OSError):
     """The file would not have behaved as the trained model does. Nothing was written."""
 
 
-def trained_model(sweep: Sweep, candidate: Candidate, weights: bytes, sources: Mapping[str, ClassSource]) -> Any:
-    model = build_detector(sweep.architecture, sweep.data.classes, 0)
-    attach(model, candidate.attachments, 0, sources)
-    model.load_state_dict(safetensors.torch.load(weights))
-    return model.eval()
+def export_model(model: Any, kind: Format, imgsz: tuple[int, int], dynamic: bool = False, nms: bool = True) -> bytes:
+    """Return the content of a .pt or .onnx file.
 
-
-def write_model(model: Any, path: Path, imgsz: tuple[int, int], dynamic: bool = False, nms: bool = True) -> None:
-    """As `.pt` or `.onnx`, by the name. `imgsz` is height and width. Without `nms`, YOLO26's own head is used."""
-    image = torch.rand(1, 3, *imgsz, generator=torch.Generator().manual_seed(0))
+    Args:
+        model: A detector in evaluation mode.
+        kind: The format.
+        imgsz: The height and width of ONNX's input.
+        dynamic: Whether ONNX takes any batch and image size.
+        nms: If false, YOLO26 keeps its own head, which needs no NMS.
+    """
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"), torch.no_grad():
         file = Path(folder, "model.pt")
         settings = {"task": "detect", "imgsz": max(imgsz)}
         torch.save({"model": model, "train_args": settings, "epoch": -1, "version": ultralytics.__version__}, file)
         named = {name.partition(".")[0] for name in torch.serialization.get_unsafe_globals_in_checkpoint(file)}
-        if strangers := named - _ALLOWED:
+        if strangers := named - _ALLOWED_MODULES:
             raise ExportError(f"The file would name {', '.join(strangers)}, which Ultralytics might try to install.")
+
         loaded = ultralytics.YOLO(file)
+        image = _random_images(1, *imgsz)
         if not torch.equal(loaded.model(image)[0], model(image)[0]):
             raise ExportError("The saved model's output differs from the trained model's.")
-        if path.suffix == ".onnx":
-            options = {"imgsz": imgsz, "dynamic": dynamic, "simplify": False, "device": "cpu", "nms": nms and None}
-            try:
-                file = Path(loaded.export(format="onnx", **options))
-            except Exception as error:
-                raise ExportError(
-                    f"The model does not export to ONNX: {str(error).partition('Please')[0]:.300}"
-                ) from None
-            loaded.model.end2end = not nms
-            larger = torch.rand(2, 3, imgsz[0] + 64, imgsz[1] + 128, generator=torch.Generator().manual_seed(1))
-            for images in [image, *[larger] * dynamic]:
-                if not agree(run_onnx(file, images), loaded.model(images)[0], loaded.model.end2end):
-                    raise ExportError("The ONNX model's output differs from the trained model's.")
-        with replacing(path) as scratch:
-            copyfile(file, scratch)
+        return (_to_onnx(loaded, imgsz, dynamic, nms) if kind == "onnx" else file).read_bytes()
+
+
+def _random_images(count: int, height: int, width: int) -> torch.Tensor:
+    return torch.rand(count, 3, height, width, generator=torch.Generator().manual_seed(0))
+
+
+def _to_onnx(loaded: Any, imgsz: tuple[int, int], dynamic: bool, nms: bool) -> Path:
+    """Export with Ultralytics' own exporter, and compare the outputs."""
+    head_option = None if nms else False  # True would put NMS into the graph
+    try:
+        file = Path(
+            loaded.export(format="onnx", imgsz=imgsz, dynamic=dynamic, simplify=False, device="cpu", nms=head_option)
+        )
+    except Exception as error:
+        cause = str(error).partition("Please")[0]
+        raise ExportError(f"The model does not export to ONNX: {cause:.300}") from None
+
+    height, width = imgsz
+    batches = [_random_images(1, height, width)]
+    if dynamic:
+        batches.append(_random_images(2, height + 64, width + 128))
+    loaded.model.end2end = not nms
+    for images in batches:
+        if not agree(run_onnx(file, images), loaded.model(images)[0], loaded.model.end2end):
+            raise ExportError("The ONNX model's output differs from the trained model's.")
+    return file
 
 
 def run_onnx(file: Path, images: torch.Tensor) -> torch.Tensor:

@@ -1,116 +1,144 @@
 """Finding the model that a recipe names. What takes torch to learn is cached, so a repeated sweep needs none."""
 
-import importlib.metadata
-import shutil
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import TypeAdapter
 
-from results.files import replacing
+from results.files import write_file
+from results.sweep import StartingModel
 from search_spaces.candidates import Candidate, HostModel
 from search_spaces.errors import InputError
 from search_spaces.hashing import digest, sha256
-from search_spaces.layers import LayerTable
 from search_spaces.recipe import Recipe
+from search_spaces.text import printable
+from trainables import edits
 from trainables.attention.user_class import ClassSource
-from trainables.environment import cache_folder, cached, recall, remember
+from trainables.cache import cache_folder, cached, recall, remember
+from trainables.models.description import Description, Model
 
-ULTRALYTICS = importlib.metadata.version("ultralytics")
-# Part of every key. Raise it with any change to modules, batches, training or scoring that can change a result.
-TRAINING_VERSION = 1
-
-
-class Description(BaseModel, frozen=True):
-    config: dict[str, Any]  # Ultralytics' architecture, without file names
-    table: LayerTable
-    parameters: int
-    activations: float  # values that the layers put out, per input pixel
-    modules: tuple[str, ...]  # every name that `freeze` may use
+_COUNTS = TypeAdapter(dict[str, int])
 
 
-class Model(Description, frozen=True):
-    weights: Path | None = None  # a copy in the cache, named by its SHA-256
+def find_model(recipe: Recipe, class_names: Sequence[str], announce: Callable[[str], None] = print) -> Model:
+    """Find the architecture and the starting weights, for data with these classes.
 
-
-def find_model(recipe: Recipe, announce: Callable[[str], None]) -> Model:
-    """The architecture and starting weights. Fetches Ultralytics' published weights if they are named and absent."""
+    Weights that Ultralytics publishes are fetched if they are named and absent. `announce` is told of that.
+    """
     path = Path(recipe.model).expanduser()
     if path.suffix not in (".pt", ".yaml", ".yml"):
         raise InputError(f"The model must be a .pt or .yaml file, such as yolo11n.pt, not '{recipe.model}'.")
     weights = _cached_weights(path, announce) if path.suffix == ".pt" else None
     description = _describe(weights or path, recipe.model)
+    _check_freeze(recipe, description)
+
+    weights_name = recipe.model
     if isinstance(recipe.pretrained, str):
-        weights = _cached_weights(Path(recipe.pretrained).expanduser(), announce)
-        _describe(weights, recipe.pretrained)
-    elif recipe.pretrained and not weights and "pretrained" in recipe.model_fields_set:
+        weights_name = recipe.pretrained
+        weights = _cached_weights(Path(weights_name).expanduser(), announce)
+    elif not recipe.pretrained:
+        weights = None
+    elif not weights and "pretrained" in recipe.model_fields_set:
         raise InputError(f"{recipe.model} has no weights. Name a .pt file as the model, or set pretrained=FILE.pt.")
+    start = _starting_model(_describe(weights, weights_name), weights_name, class_names) if weights else None
+    return Model(**dict(description), weights=weights, start=start)
+
+
+def with_image_size(recipe: Recipe, model: Model) -> Recipe:
+    """Return the recipe with the checkpoint's own image size, unless it gives one. Raises if the size cannot work."""
+    if "imgsz" not in recipe.model_fields_set and model.trained_imgsz:
+        step = max(model.stride, 32)
+        recipe = recipe.model_copy(update={"imgsz": max(2, math.ceil(model.trained_imgsz / step)) * step})
+    if recipe.imgsz % model.stride or recipe.imgsz < 2 * model.stride:
+        raise InputError(
+            f"{recipe.model} needs an imgsz that is a multiple of {model.stride}, from {2 * model.stride} up."
+        )
+    return recipe
+
+
+def _check_freeze(recipe: Recipe, description: Description) -> None:
     for name in recipe.freeze:
         if name not in description.modules:
             raise InputError(f"freeze: {recipe.model} has no layer '{name}'.")
-    if {name for name in description.modules if "." not in name} <= set(recipe.freeze):
+    layers = {name for name in description.modules if "." not in name}
+    if layers <= set(recipe.freeze):
         raise InputError("freeze leaves nothing for the baseline to train.")
-    largest = max(layer.stride for layer in description.table.layers)
-    if recipe.imgsz % largest or recipe.imgsz < 2 * largest:
-        raise InputError(f"{recipe.model} needs an imgsz that is a multiple of {largest}, from {2 * largest} up.")
-    return Model(**dict(description), weights=weights if recipe.pretrained else None)
 
 
-def _describe(path: Path, shown: str) -> Description:
-    def make() -> Description:
-        from trainables.models.describe import describe_model
+def _starting_model(checkpoint: Description, name: str, class_names: Sequence[str]) -> StartingModel | None:
+    """None unless the checkpoint has every class of the data by name, or has just as many classes."""
+    known = {known_name.strip().lower() for known_name in checkpoint.class_names}  # as Ultralytics compares them
+    knows_names = all(class_name.strip().lower() in known for class_name in class_names)
+    if not knows_names and len(checkpoint.class_names) != len(class_names):
+        return None
+    return StartingModel(name=printable(Path(name).name), architecture=checkpoint.config, knows_names=knows_names)
 
-        return describe_model(path, shown)
 
-    # A YAML's name gives the scale: yolo11s.yaml is yolo11.yaml at scale s, and need not exist itself.
-    siblings = [] if path.suffix == ".pt" else sorted(path.parent.glob(f"{path.name[:1]}*{path.suffix}"))
-    related = [file for file in siblings if file.is_file() and len(path.name) - len(file.name) in (0, 1)]
-    key = digest(_code(), path.name, [sha256(file.read_bytes()) for file in related])
-    return cached("models", key, TypeAdapter(Description), make)
+def _describe(path: Path, shown_name: str) -> Description:
+    def build_and_describe() -> Description:
+        from trainables.models.describe import describe_model  # it imports torch
+
+        return describe_model(path, shown_name)
+
+    # A checkpoint's name is its hash. A YAML's name gives the scale: yolo11s.yaml is yolo11.yaml at scale s.
+    content = []
+    if path.suffix != ".pt":
+        siblings = sorted(path.parent.glob(f"{path.name[:1]}*{path.suffix}"))
+        related = [file for file in siblings if file.is_file() and len(path.name) - len(file.name) in (0, 1)]
+        bundled = edits.ultralytics_folder() / "cfg"
+        content = [sha256(file.read_bytes()) for file in related]
+        content.append(edits.digest_files(bundled, bundled.glob("**/*.yaml")))
+    return cached("models", digest(_code_digest(), path.name, content), TypeAdapter(Description), build_and_describe)
 
 
 def _cached_weights(path: Path, announce: Callable[[str], None]) -> Path:
+    """Copy a checkpoint into the cache, so that training it further cannot change a sweep under way."""
     if not path.is_file():
         fetched = cache_folder("downloads") / path.name
         if path.parent != Path() or not fetched.is_file():
-            from trainables.models.describe import fetch_weights
+            from trainables.models.download import fetch_weights  # it imports torch
 
             fetch_weights(path, fetched, announce)
         path = fetched
-    copy = cache_folder("weights") / f"{sha256(path.read_bytes())}.pt"
+    data = path.read_bytes()
+    copy = cache_folder("weights") / f"{sha256(data)}.pt"
     if not copy.exists():
-        with replacing(copy) as scratch:
-            shutil.copyfile(path, scratch)
+        write_file(copy, data)
     return copy
 
 
 @cache
-def _code() -> str:
-    """Changes with anything that a cached description depends on."""
-    here = Path(__file__).parents[1]
-    files = [here / "models/describe.py", *sorted(here.glob("attention/*.py"))]
-    return digest(ULTRALYTICS, [sha256(file.read_bytes()) for file in files])
+def _code_digest() -> str:
+    """Changes with any code that a cached description depends on."""
+    package = Path(__file__).parents[1]
+    own_code = edits.digest_files(package, [*package.glob("models/*.py"), *package.glob("attention/*.py")])
+    return digest(edits.ULTRALYTICS_VERSION, edits.ultralytics_edits(), own_code)
 
 
 def extra_parameters(
     candidates: Sequence[Candidate], host: HostModel, sources: Mapping[str, ClassSource]
 ) -> dict[str, int]:
-    """Parameters added, by candidate name. Each distinct module is tried once, so a broken one is an InputError."""
-    shape = TypeAdapter(dict[str, int])
-    counts = recall("parameters", _code(), shape) or {}
+    """Count the parameters that each candidate adds, by its name.
+
+    Each distinct module is built once on this machine, so a broken one raises InputError before any training.
+    """
+    counts = recall("parameters", _code_digest(), _COUNTS) or {}
     known = len(counts)
     sides = {layer.index: host.imgsz // layer.stride for layer in host.table.layers}
-    totals = dict.fromkeys((candidate.name for candidate in candidates), 0)
+    totals = {}
     for candidate in candidates:
-        for each in candidate.attachments:
-            key = digest(each.module, each.channels, each.arguments, sides[each.layer])
+        total = 0
+        for attachment in candidate.attachments:
+            side = sides[attachment.layer]
+            key = digest(attachment.module, attachment.channels, attachment.arguments, side)
             if key not in counts:
-                from trainables.models.describe import try_module
+                from trainables.models.describe import try_module  # it imports torch
 
-                counts[key] = try_module(candidate.name, each, sides[each.layer], sources)
-            totals[candidate.name] += counts[key]
+                counts[key] = try_module(candidate.name, attachment, side, sources)
+            total += counts[key]
+        totals[candidate.name] = total
     if len(counts) > known:
-        remember("parameters", _code(), shape, counts)
+        remember("parameters", _code_digest(), _COUNTS, counts)
     return totals

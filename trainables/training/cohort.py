@@ -1,195 +1,222 @@
 """The loop that trains a cohort on one stream of batches, from the store's checkpoints to its records."""
 
-import importlib.metadata
 import logging
+import math
 import socket
 import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 
 import cv2
-import safetensors.torch
 import torch
 
 from results.credentials import redact
+from results.plan import Run
 from results.store.base import StoreError
-from results.store.ledger import Ledger, open_store
-from results.store.records import Epoch, Failure, RunRecord, Score
-from results.sweep import Run
+from results.store.ledger import Ledger
+from results.store.records import Epoch, Failure, RunRecord
+from search_spaces.candidates import Untrained
 from search_spaces.errors import InputError
-from trainables.attention.frequency import picked_pairs
 from trainables.data.image_cache import ImageCache
-from trainables.job import Cohort, Experiment, TrialStatus
-from trainables.models.build import is_attention
-from trainables.tasks.detect import Scored, curve_epochs, score
-from trainables.training.batches import TrainingBatches
+from trainables.experiment import Experiment
+from trainables.models.build import build_network
+from trainables.tasks.detect import Scored
+from trainables.training import devices
+from trainables.training.batches import Batch, TrainingBatches, to_device
 from trainables.training.checkpointer import Checkpointer
-from trainables.training.snapshots import copies
-from trainables.training.trainer import Trainer, build_network, device_label, to_device
-from trainables.worker.node import native_bf16
+from trainables.training.recorder import VAL_CACHE_SHARE, Recorder
+from trainables.training.timing import find_gpu_fault
+from trainables.training.trainer import Trainer
+from trainables.trial import Cohort, TrialStatus
 
+OUT_OF_MEMORY = "It ran out of memory. attnsweep never changes the recipe for you: lower --batch or --imgsz."
 _LOG = logging.getLogger(__name__)
+_proven: set[str] = set()  # the experiments of which this process's GPU has trained a step
 
 
-def train_cohort(study: Experiment, cohort: Cohort, store: str, report: TrialStatus) -> None:
-    """Finish the cohort's tasks in the store. Faults that are not attnsweep's own go into `report`, not raised."""
-    torch.set_num_threads(study.setup.threads)
+def train_cohort(experiment: Experiment, cohort: Cohort, store: str, status: TrialStatus) -> None:
+    """Finish the cohort's runs in the store at the address `store`.
+
+    Faults of a run, the device, the store or the input are put into `status`. Only attnsweep's own bugs are raised.
+    """
+    torch.set_num_threads(experiment.setup.threads)
     torch.use_deterministic_algorithms(True, warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     cv2.setNumThreads(0)
-    if (study.setup.precision, cohort.device) == ("bf16", "cpu") and not native_bf16():
-        report.warning = f"{socket.gethostname()} has no native bfloat16. It keeps to that precision, but slowly."
+    if (experiment.setup.precision, cohort.device) == ("bf16", "cpu") and not devices.has_native_bf16():
+        status.warning = f"{socket.gethostname()} has no native bfloat16. It keeps to that precision, but slowly."
     try:
-        with report.catching():
-            ledger = Ledger(open_store(store))
+        with status.catching_faults():
+            if cohort.device == "cuda" and not _gpu_can_train(experiment, cohort, status):
+                return
+            ledger = Ledger.open(store)
             ledger.check_access()
-            report.progress.update((task.run.network, 0.0) for task in cohort.tasks)
-            with Checkpointer(ledger, study.id, cohort, report) as keeper:
-                _Training(study, cohort, ledger, report, keeper).run()
+            status.progress.update((run.candidate.network, 0.0) for run in cohort.runs)
+            with Checkpointer(ledger, experiment.id, cohort, status) as checkpointer:
+                _CohortTraining(experiment, cohort, ledger, status, checkpointer).run()
     except Exception as error:
-        if not _is_out_of_memory(error):
+        if not devices.is_out_of_memory(error) and not devices.is_cuda_error(error):
             raise
-        report.lost = "Out of memory. The recipe is never changed for you: lower --batch or --imgsz, or share less."
-    if cohort.device != "cpu":
+        _proven.discard(experiment.id)
+        is_memory = devices.is_out_of_memory(error)
+        status.stopped_by = OUT_OF_MEMORY if is_memory else redact(devices.first_line(error))
+        status.gpu_may_be_at_fault = cohort.device == "cuda"
+        status.needs_new_process = devices.is_cuda_error(error)
+    finally:
+        status.begin(None)
+    if cohort.device == "cuda" and not status.needs_new_process:
         torch.cuda.empty_cache()
 
 
-def _is_out_of_memory(error: Exception) -> bool:
-    words = ("out of memory", "can't allocate memory", "_ALLOC_FAILED")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(word in str(error) for word in words)
+def _gpu_can_train(experiment: Experiment, cohort: Cohort, status: TrialStatus) -> bool:
+    """Have the GPU train one real step of the baseline, so that its faults are never put down to a candidate."""
+    status.gpu = devices.gpu_id()
+    if status.gpu in cohort.retired_gpus:
+        status.gpu_fault = "It is retired."
+    elif experiment.id not in _proven:
+        status.begin("trying one step of the baseline")
+        status.gpu_fault = find_gpu_fault(experiment)
+        status.begin(None)
+    if status.gpu_fault is None:
+        _proven.add(experiment.id)
+    return status.gpu_fault is None
 
 
-class _Training:
+def scored_epochs(epochs: int, train_images: int, val_images: int) -> set[int]:
+    """The epochs, from 1, to score on val: about one image for 25 trained on, at most ten, and always the last."""
+    count = min(math.ceil(epochs * train_images / (25 * val_images)), 10)
+    return {math.ceil(epochs * point / count) for point in range(1, count + 1)}
+
+
+class _CohortTraining:
+    """Runs are known by their networks here, because they all have the same seed."""
+
     def __init__(
-        self, study: Experiment, cohort: Cohort, ledger: Ledger, report: TrialStatus, keeper: Checkpointer
+        self, experiment: Experiment, cohort: Cohort, ledger: Ledger, status: TrialStatus, checkpointer: Checkpointer
     ) -> None:
-        self.study, self.cohort, self.ledger, self.report, self.keeper = study, cohort, ledger, report, keeper
-        self.device = torch.device(cohort.device)
-        self.tasks = {task.run.network: task for task in cohort.tasks}
-        self.learners: dict[str, Trainer] = {}
+        self.experiment = experiment
+        self.cohort = cohort
+        self.status = status
+        self.checkpointer = checkpointer
+        self.device = devices.open_device(cohort.device)
+        self.recorder = Recorder(experiment, ledger, cohort.attempt, self.device, status)
+        self.runs = {run.candidate.network: run for run in cohort.runs}
+        self.trainers: dict[str, Trainer] = {}
         self.resumed_at: dict[str, int] = {}
-        self.scored_epochs = curve_epochs(study.recipe, len(study.data.train), len(study.data.val))
-
-    @cached_property
-    def val(self) -> ImageCache:
-        return ImageCache(self.study.data.val, self.study.recipe.imgsz, share=0.2)
+        self.scored_epochs = scored_epochs(
+            experiment.recipe.epochs, len(experiment.data.train), len(experiment.data.val)
+        )
 
     def run(self) -> None:
-        for network, task in self.tasks.items():
-            with self._isolated(task):
-                if record := self.ledger.run(self.study.id, task.run):
-                    self._conclude(task, record)
-                    continue
-                learner = self.learners[network] = Trainer(self.study, task.candidate, task.seed, self.device)
-                self.keeper.resume(network, learner)
-                self.resumed_at[network] = learner.position
-        if self.learners:
+        for run in self.runs.values():
+            with self._failing_alone(run):
+                self._prepare(run)
+        if self.trainers:
             self._train()
 
+    def _prepare(self, run: Run) -> None:
+        """Make the run's trainer, unless there is nothing to train."""
+        network = run.candidate.network
+        if record := self.recorder.usable_record(run):
+            self._finish(run, record)
+        elif isinstance(run.candidate, Untrained):
+            model = build_network(self.experiment, run.candidate, run.seed)
+            self._finish(run, self.recorder.record(run, model, self.recorder.score_on_val(run, model)))
+        else:
+            trainer = self.trainers[network] = Trainer(self.experiment, run.candidate, run.seed, self.device)
+            self.checkpointer.resume(network, trainer)
+            self.resumed_at[network] = trainer.position
+
     def _train(self) -> None:
-        recipe, cohort = self.study.recipe, self.cohort
-        images = ImageCache(self.study.data.train, recipe.imgsz, 0.8, self.study.setup.threads + cohort.loaders)
-        start = min(learner.position for learner in self.learners.values())
-        batches = TrainingBatches(images, recipe, cohort.seed).stream(start, cohort.loaders, self.device.type == "cuda")
-        clock = asked = time.monotonic()
-        for step, raw in enumerate(batches, start):
-            waited = time.monotonic() - asked
-            batch = to_device(raw, self.device, recipe)
+        experiment, cohort, status = self.experiment, self.cohort, self.status
+        threads = experiment.setup.threads + cohort.loaders
+        images = ImageCache(experiment.data.train, experiment.recipe.imgsz, 1 - VAL_CACHE_SHARE, threads)
+        batches = TrainingBatches(images, experiment.recipe, cohort.seed)
+        first_step = min(trainer.position for trainer in self.trainers.values())
+
+        step_began = asked_at = time.monotonic()
+        status.begin("waiting for a batch")
+        for step, raw in enumerate(batches.stream(first_step, cohort.loaders, self.device.type == "cuda"), first_step):
+            status.data_seconds += time.monotonic() - asked_at
+            batch = to_device(raw, self.device, experiment.recipe)
             # A run that resumed from a later checkpoint joins when the stream gets there.
-            active = {network: learner for network, learner in self.learners.items() if learner.position == step}
-            for network, learner in active.items():
-                with self._isolated(self.tasks[network]):
-                    learner.step(batch)
-                    self.report.progress[network] = learner.position / learner.steps
-                    if learner.position % learner.per_epoch == 0:
-                        self._close_epoch(self.tasks[network], learner)
-                        self.report.curves[network] = tuple(learner.curve)
-            if not self.learners:
+            active = {network: trainer for network, trainer in self.trainers.items() if trainer.position == step}
+            for network, trainer in active.items():
+                with self._failing_alone(self.runs[network]):
+                    self._step(self.runs[network], trainer, batch)
+            if not self.trainers:
                 return
-            last, clock = clock, time.monotonic()
-            for learner in active.values():
-                learner.seconds += (clock - last) / len(active)
-            self.report.images += len(active) * len(batch["img"])
-            self.report.seconds += clock - last
-            self.report.data_seconds += waited
-            self.keeper.tend(self.learners)
-            asked = time.monotonic()
+
+            seconds = time.monotonic() - step_began
+            step_began += seconds
+            for trainer in active.values():
+                trainer.seconds += seconds / len(active)
+            status.images += len(active) * len(batch["img"])
+            status.seconds += seconds
+            self.checkpointer.save_if_due(self.trainers)
+            status.begin("waiting for a batch")
+            asked_at = time.monotonic()
+
+    def _step(self, run: Run, trainer: Trainer, batch: Batch) -> None:
+        self.status.begin(f"training {run.name}")
+        trainer.step(batch)
+        self.status.progress[run.candidate.network] = trainer.position / trainer.total_steps
+        if trainer.position % trainer.steps_per_epoch == 0:
+            self._close_epoch(run, trainer)
+            self.status.curves[run.candidate.network] = tuple(trainer.curve)
+
+    def _close_epoch(self, run: Run, trainer: Trainer) -> None:
+        loss, epoch = trainer.close_epoch(), len(trainer.curve) + 1
+        _LOG.info("%s: epoch %d, %s", run.name, epoch, "diverged" if loss is None else f"loss {loss:.3f}")
+        if loss is None:
+            self._check_gpu()
+            self._record(run, trainer, None)
+        elif epoch in self.scored_epochs:
+            scored = self.recorder.score_on_val(run, trainer.ema.ema)
+            trainer.curve.append(Epoch(loss=loss, map50=scored.map50, map50_95=scored.map50_95))
+            if trainer.position == trainer.total_steps:
+                self._record(run, trainer, scored)
+        else:
+            trainer.curve.append(Epoch(loss=loss))
+
+    def _record(self, run: Run, trainer: Trainer, scored: Scored | None) -> None:
+        self.status.begin(None)
+        record = self.recorder.record(
+            run,
+            trainer.ema.ema,
+            scored,
+            seconds=round(trainer.seconds, 2),
+            curve=tuple(trainer.curve),
+            resumed_at=self.resumed_at[run.candidate.network],
+        )
+        self._finish(run, record)
+
+    def _finish(self, run: Run, record: RunRecord) -> None:
+        self.checkpointer.delete_checkpoints(run.candidate.network)
+        self.recorder.complete(run, record)
+        self._drop(run)
+
+    def _drop(self, run: Run) -> None:
+        self.trainers.pop(run.candidate.network, None)
+        self.status.progress.pop(run.candidate.network, None)
+
+    def _check_gpu(self) -> None:
+        """Before a run is blamed for anything, make sure that the GPU still works."""
+        if self.cohort.device == "cuda":
+            devices.check_arithmetic(self.device)
 
     @contextmanager
-    def _isolated(self, task: Run) -> Iterator[None]:
-        """One run's exception is that run's failure. The rest of the cohort goes on."""
+    def _failing_alone(self, run: Run) -> Iterator[None]:
+        """An exception from one run's own code is that run's failure. The rest of the cohort goes on."""
         try:
             yield
         except (StoreError, InputError):
             raise
         except Exception as error:
-            if _is_out_of_memory(error):
+            if devices.is_out_of_memory(error) or devices.is_cuda_error(error):
                 raise
+            self._check_gpu()
             cause, log = redact(f"{type(error).__name__}: {error}"), redact(traceback.format_exc())
-            self.report.failures.append(Failure(**task.run._asdict(), cause=cause[:1000], log=log[-20_000:]))
-            self._retire(task)
-
-    def _retire(self, task: Run) -> None:
-        self.learners.pop(task.run.network, None)
-        self.report.progress.pop(task.run.network, None)
-
-    def _close_epoch(self, task: Run, learner: Trainer) -> None:
-        loss = learner.close_epoch()
-        outcome = "diverged" if loss is None else f"loss {loss:.3f}"
-        _LOG.info("%s, seed %d: epoch %d, %s", task.candidate.name, task.seed, len(learner.curve) + 1, outcome)
-        if loss is None:
-            self._record(task, learner, None)
-        elif len(learner.curve) + 1 not in self.scored_epochs:
-            learner.curve.append(Epoch(loss=loss))
-        else:
-            scored = score(learner.ema.ema, self.val, self.study.recipe, self.device)
-            learner.curve.append(Epoch(loss=loss, map50=scored.map50, map50_95=scored.map50_95))
-            if learner.position == learner.steps:
-                self._record(task, learner, scored)
-
-    def _saved(self, task: Run, scored: Scored | None) -> Score:
-        if scored is None:
-            return Score(**task.run._asdict())
-        matches = self.ledger.add_blob("matches", scored.matches.to_bytes())
-        return Score(**task.run._asdict(), map50=scored.map50, map50_95=scored.map50_95, matches=matches)
-
-    def _record(self, task: Run, learner: Trainer, scored: Scored | None) -> None:
-        """Without a score, the run has diverged."""
-        final = learner.ema.ema
-        weights = (
-            self.ledger.add_blob("weights", safetensors.torch.save(copies(final.state_dict()))) if scored else None
-        )
-        record = RunRecord(
-            **dict(self._saved(task, scored)),
-            status="done" if scored else "diverged",
-            weights_sha256=weights,
-            extra_params=sum(p.numel() for name, p in final.named_parameters() if is_attention(name)),
-            seconds=round(learner.seconds, 2),
-            curve=tuple(learner.curve),
-            picked=picked_pairs(final) if scored else (),
-            attempt=self.cohort.attempt,
-            resumed_at=self.resumed_at[task.run.network],
-            about={
-                "candidate": task.candidate.name,
-                "modules": [vars(attachment) for attachment in task.candidate.attachments],
-                "device": device_label(self.device),
-                "torch": importlib.metadata.version("torch"),
-                **self.study.setup.model_dump(exclude={"format"}),
-            },
-        )
-        self._conclude(task, self.ledger.add_run(self.study.id, record))
-
-    def _conclude(self, task: Run, record: RunRecord) -> None:
-        """`record` may be another sweep's, so the test score is always that of the stored weights."""
-        study = self.study
-        self.keeper.clear(task.run.network)
-        if task.test and not self.ledger.test(study.id, study.data.test.digest, task.run):
-            scored = None
-            if record.weights_sha256:
-                model = build_network(study, task.candidate, task.seed)
-                model.load_state_dict(safetensors.torch.load(self.ledger.blob("weights", record.weights_sha256)))
-                scored = score(model, ImageCache(study.data.test, study.recipe.imgsz, 0), study.recipe, self.device)
-            self.ledger.add_test(study.id, study.data.test.digest, self._saved(task, scored))
-        self._retire(task)
+            self.status.failures.append(Failure(**run.id._asdict(), cause=cause[:1000], log=log[-20_000:]))
+            self._drop(run)

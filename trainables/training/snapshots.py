@@ -1,4 +1,4 @@
-"""A learner's whole state as safetensors, which load without running code."""
+"""A trainer's whole state as safetensors, which load without running code."""
 
 import json
 from collections.abc import Mapping
@@ -15,36 +15,39 @@ Tensors = dict[str, Tensor]
 
 
 def copies(tensors: Mapping[str, Tensor]) -> Tensors:
-    """Dense copies on the CPU, which training cannot change."""
+    """Return dense copies on the CPU, which further training cannot change."""
     return {
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True).contiguous()
         for name, tensor in tensors.items()
     }
 
 
-def snapshot(learner: Trainer) -> Tensors:
-    tensors = {"epoch_loss": learner.epoch_loss}
-    for part, model in (("live", learner.model), ("ema", learner.ema.ema)):
+def snapshot(trainer: Trainer) -> Tensors:
+    """Copy all that is needed to go on from this step."""
+    tensors = {"epoch_loss": trainer.epoch_loss}
+    for part, model in (("live", trainer.model), ("ema", trainer.ema.ema)):
         tensors |= {f"{part}/{name}": tensor for name, tensor in model.state_dict().items()}
-    for name, parameter in learner.model.named_parameters():
+    for name, parameter in trainer.model.named_parameters():
         if parameter.grad is not None:
             tensors[f"gradient/{name}"] = parameter.grad
-        for slot, value in learner.optimizer.state.get(parameter, {}).items():
+        for slot, value in trainer.optimizer.state.get(parameter, {}).items():
             if value is not None:
                 tensors[f"optimizer/{name}/{slot}"] = value
     numbers = {
-        "position": learner.position,
-        "last_update": learner.last_update,
-        "ema_updates": learner.ema.updates,
-        "scaler": learner.scaler.state_dict(),
-        "curve": [epoch.model_dump() for epoch in learner.curve],
-        "seconds": learner.seconds,
+        "position": trainer.position,
+        "last_update": trainer.last_update,
+        "ema_updates": trainer.ema.updates,
+        "overflows": trainer.overflows,
+        "scaler": trainer.scaler.state_dict(),
+        "curve": [epoch.model_dump() for epoch in trainer.curve],
+        "seconds": trainer.seconds,
     }
     tensors["numbers"] = torch.frombuffer(bytearray(json.dumps(numbers).encode()), dtype=torch.uint8)
     return copies(tensors)
 
 
-def restore(learner: Trainer, data: bytes) -> None:
+def restore(trainer: Trainer, data: bytes) -> None:
+    """Put a new trainer into the state of a saved snapshot."""
     tensors = safetensors.torch.load(data)
 
     def part(prefix: str) -> Tensors:
@@ -54,18 +57,19 @@ def restore(learner: Trainer, data: bytes) -> None:
         """Fused optimizers pair elements by their place in memory."""
         return torch.empty_like(parameter).copy_(saved) if saved.shape == parameter.shape else saved.clone()
 
-    learner.model.load_state_dict(part("live/"))
-    learner.ema.ema.load_state_dict(part("ema/"))
-    learner.epoch_loss.copy_(tensors["epoch_loss"])
-    parameters = dict(learner.model.named_parameters())
+    trainer.model.load_state_dict(part("live/"))
+    trainer.ema.ema.load_state_dict(part("ema/"))
+    trainer.epoch_loss.copy_(tensors["epoch_loss"])
+    parameters = dict(trainer.model.named_parameters())
     for name, gradient in part("gradient/").items():
         parameters[name].grad = laid_out_like(parameters[name], gradient)
     for path, value in part("optimizer/").items():
         name, slot = path.split("/")
-        learner.optimizer.state[parameters[name]][slot] = laid_out_like(parameters[name], value)
-    learner.optimizer.load_state_dict(learner.optimizer.state_dict())  # puts step counts on their right device
+        trainer.optimizer.state[parameters[name]][slot] = laid_out_like(parameters[name], value)
+    trainer.optimizer.load_state_dict(trainer.optimizer.state_dict())  # puts step counts on their right device
     numbers: dict[str, Any] = json.loads(tensors["numbers"].numpy().tobytes())
-    learner.position, learner.last_update = numbers["position"], numbers["last_update"]
-    learner.ema.updates, learner.seconds = numbers["ema_updates"], numbers["seconds"]
-    learner.scaler.load_state_dict(numbers["scaler"])
-    learner.curve = [Epoch(**epoch) for epoch in numbers["curve"]]
+    trainer.position, trainer.last_update = numbers["position"], numbers["last_update"]
+    trainer.ema.updates, trainer.seconds = numbers["ema_updates"], numbers["seconds"]
+    trainer.overflows = numbers.get("overflows", 0)  # checkpoints from version 0.1 lack it
+    trainer.scaler.load_state_dict(numbers["scaler"])
+    trainer.curve = [Epoch(**epoch) for epoch in numbers["curve"]]

@@ -7,56 +7,55 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from results.files import replacing
-from results.store.ledger import Ledger
+from results.files import write_file
+from results.store.ledger import THREADS, Ledger
 from search_spaces.hashing import sha256
+from trainables.cache import cache_folder
 from trainables.data.dataset import Split
 from trainables.data.images import read_unchanged
-from trainables.environment import cache_folder
-from trainables.job import Experiment
-
-THREADS = 16
+from trainables.experiment import Experiment
 
 
-def _files(study: Experiment) -> dict[str, str]:
-    """Paths, by SHA-256."""
-    data, weights = study.data, study.model.weights
-    images = {each.sha256: each.path for split in (data.train, data.val, data.test) for each in split.samples}
-    return images | ({weights.stem: str(weights)} if weights else {})
+def _paths_by_hash(experiment: Experiment) -> dict[str, str]:
+    data, weights = experiment.data, experiment.model.weights
+    paths = {sample.sha256: sample.path for split in (data.train, data.val, data.test) for sample in split.samples}
+    if weights:
+        paths[weights.stem] = str(weights)
+    return paths
 
 
-def send_inputs(study: Experiment, ledger: Ledger, announce: Callable[[str], None]) -> None:
-    """Put into the store those that it lacks."""
-    files = _files(study)
-    if missing := files.keys() - ledger.blobs("inputs"):
+def send_inputs(experiment: Experiment, ledger: Ledger, announce: Callable[[str], None]) -> None:
+    """Put into the store the files that it lacks."""
+    paths = _paths_by_hash(experiment)
+    missing = paths.keys() - ledger.blobs("inputs").keys()
+    if missing:
         announce(f"Sending {len(missing):,} files to the store, for the nodes to fetch.")
         with ThreadPoolExecutor(THREADS) as pool:
-            list(pool.map(lambda name: ledger.add_blob("inputs", read_unchanged(files[name], name)), missing))
+            list(pool.map(lambda name: ledger.add_blob("inputs", read_unchanged(paths[name], name)), missing))
 
 
-def fetch_inputs(study: Experiment, ledger: Ledger) -> Experiment:
-    """The same study, on copies in this machine's cache. Of a machine's workers, only the first fetches them."""
+def fetch_inputs(experiment: Experiment, ledger: Ledger) -> Experiment:
+    """Return the same experiment, on copies in this machine's cache. Only a machine's first worker fetches them."""
     folder = cache_folder("inputs")
-    paths = {name: folder / f"{name}{Path(path).suffix}" for name, path in _files(study).items()}
+    copies = {name: folder / f"{name}{Path(path).suffix}" for name, path in _paths_by_hash(experiment).items()}
 
-    def lacking(name: str) -> bool:
-        return not paths[name].exists() or sha256(paths[name].read_bytes()) != name
+    def is_lacking(name: str) -> bool:
+        return not copies[name].exists() or sha256(copies[name].read_bytes()) != name
 
     def fetch(name: str) -> None:
-        if lacking(name):
-            with replacing(paths[name]) as scratch:
-                scratch.write_bytes(ledger.blob("inputs", name))
+        if is_lacking(name):  # another worker may have fetched it while this one waited for the lock
+            write_file(copies[name], ledger.blob("inputs", name))
 
-    if missing := list(filter(lacking, paths)):
+    if missing := list(filter(is_lacking, copies)):
         with FileLock(folder / "lock"), ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(fetch, missing))
 
     def moved(split: Split) -> Split:
-        return Split(tuple(replace(each, path=str(paths[each.sha256])) for each in split.samples))
+        return Split(tuple(replace(sample, path=str(copies[sample.sha256])) for sample in split.samples))
 
-    data, weights = study.data, study.model.weights
+    data, weights = experiment.data, experiment.model.weights
     return replace(
-        study,
+        experiment,
         data=replace(data, train=moved(data.train), val=moved(data.val), test=moved(data.test)),
-        model=study.model.model_copy(update={"weights": weights and paths[weights.stem]}),
+        model=experiment.model.model_copy(update={"weights": copies[weights.stem] if weights else None}),
     )

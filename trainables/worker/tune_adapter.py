@@ -1,25 +1,30 @@
-"""A cohort as a Tune trial. The only file here that knows Ray."""
+"""A cohort as a Tune trial."""
 
 import copy
 import logging
 import sys
-from collections.abc import Callable
-from functools import cached_property
+import time
 from typing import Any
 
 import ray
 from ray import tune
 
-from trainables.job import Cohort, Experiment, TrialStatus
-from trainables.worker.node import NodeRequirements
-
-
-def _unlisted(method: Callable[..., Any]) -> Any:
-    return ray.method(enable_task_events=False)(lambda self, *args, **kwargs: method(self, *args, **kwargs))
+from trainables.experiment import Experiment
+from trainables.trial import Cohort, TrialStatus
+from trainables.worker.node import NodeRequirements, check_unedited
+from trainables.worker.ray_internals import call_beside_actor, unlisted
 
 
 class CohortTrainable(tune.Trainable):
-    """Trains beside the calls that Tune makes, so that training never waits for the driver to take a report."""
+    """Trains in a thread beside Tune's calls, so that training never waits for the driver to read its status.
+
+    One process serves many trials in turn. Each of Tune's steps returns the trial's status.
+    """
+
+    # Tune's own calls would bury the trials in the dashboard.
+    train = unlisted(tune.Trainable.train)
+    reset = unlisted(tune.Trainable.reset)
+    get_auto_filled_metrics = unlisted(tune.Trainable.get_auto_filled_metrics)
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
@@ -30,44 +35,52 @@ class CohortTrainable(tune.Trainable):
         log.addHandler(logging.StreamHandler(sys.stdout))
         log.setLevel(logging.INFO)
         log.propagate = False
+        self._experiment: Experiment | None = None
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.report, self.training = TrialStatus(), None
+        self._status = TrialStatus()
+        self._training: Any = None
+        self._has_ended = False
         return True
 
-    @cached_property
-    def study(self) -> Experiment:
-        study: Experiment = ray.get(self.config["study"])
-        admission: NodeRequirements | None = ray.get(self.config["admission"])
-        return admission.settle(study) if admission else study
-
-    def work(self, cohort: Cohort, report: TrialStatus) -> None:
-        with report.catching():
-            study = self.study
-            from trainables.training.cohort import train_cohort  # here, so that the driver never imports torch for it
-
-            train_cohort(study, cohort, self.config["store"], report)
+    def step(self) -> dict[str, Any]:
+        status, seconds = self._status, self.config["status_seconds"]
+        if self._training is None:
+            self._training = call_beside_actor("run_cohort", self.config["cohort"].name)
+        if not self._has_ended:
+            finished, _ = ray.wait([self._training], timeout=seconds)
+            ray.get(finished)
+            self._has_ended = bool(finished)
+        elif status.needs_new_process:  # the driver has the status now, and Tune replaces a process that raises
+            raise RuntimeError(status.stopped_by)
+        else:
+            time.sleep(seconds)
+        # A trial whose GPU is faulty never ends. It keeps that GPU, so that Ray gives it to no other trial.
+        is_done = self._has_ended and not status.gpu_fault and not status.needs_new_process
+        fields = {name: copy.copy(value) for name, value in vars(status).items()}
+        return {"status": TrialStatus(**fields), "done": is_done}
 
     def run_cohort(self) -> None:
-        cohort = self.config["cohort"]
+        cohort, status = self.config["cohort"], self._status
         print(f"Training {cohort.name}")
-        self.work(cohort, self.report)
-        for text in filter(None, [*(each.log for each in self.report.failures), self.report.lost, self.report.fatal]):
-            print(text)
+        self.work(cohort, status)
+        for text in (*(failure.log for failure in status.failures), status.stopped_by, status.gpu_fault, status.fatal):
+            if text:
+                print(text)
 
-    # Tune's own calls would bury the trials in the dashboard.
-    train = _unlisted(tune.Trainable.train)
-    reset = _unlisted(tune.Trainable.reset)
-    get_auto_filled_metrics = _unlisted(tune.Trainable.get_auto_filled_metrics)
+    def work(self, cohort: Cohort, status: TrialStatus) -> None:
+        with status.catching_faults():
+            if self._experiment is None:
+                self._experiment = self._receive_experiment()
+            from trainables.training.cohort import train_cohort  # here, so that the driver never imports torch for it
 
-    def step(self) -> dict[str, Any]:
-        if self.training is None:
-            # An actor serves many trials and cannot be renamed, so each is a task that the dashboard lists by name.
-            # The group is the one that Ray gives every actor, with a thread of its own.
-            task = ray.get_runtime_context().current_actor.run_cohort
-            self.training = task.options(name=self.config["cohort"].name, concurrency_group="_ray_system").remote()
-        done, _ = ray.wait([self.training], timeout=self.config["report_seconds"])
-        ray.get(done)
-        copies = {name: copy.copy(value) for name, value in vars(self.report).items()}
-        return {"report": TrialStatus(**copies), "done": bool(done)}
+            train_cohort(self._experiment, cohort, self.config["store"], status)
+
+    def _receive_experiment(self) -> Experiment:
+        experiment: Experiment = ray.get(self.config["experiment"])
+        requirements: NodeRequirements | None = ray.get(self.config["requirements"])
+        if requirements:
+            experiment = requirements.with_local_files(experiment)
+        check_unedited(experiment)
+        return experiment

@@ -1,7 +1,7 @@
 """COCO's JSON files. Classes keep their names and their order, whatever their ids."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import re
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import NotRequired
@@ -11,9 +11,10 @@ from typing_extensions import TypedDict
 
 from search_spaces.errors import InputError
 from search_spaces.text import read_text
-from trainables.data.formats.boxes import Box, Listing, check_size, from_corners
+from trainables.data.formats.boxes import MAX_SET_BYTES, Box, LabelledSet, check_size, from_corners, malformed_json
 
-MAX_COCO_BYTES = 2 * 2**30
+# COCO's own download holds these beside the files for detection.
+_OTHER_TASKS = re.compile("captions|person_keypoints|image_info|panoptic|stuff")
 
 
 class _Image(TypedDict):
@@ -43,45 +44,56 @@ class _File(TypedDict):
     annotations: NotRequired[list[_Annotation]]
 
 
-def read_coco(path: Path, folders: Sequence[Path]) -> Listing:
-    """Each image is looked for in `folders`, in order."""
+def read_coco(path: Path) -> LabelledSet | None:
+    """Read a COCO file. Returns None for a JSON file of another kind."""
+    if _OTHER_TASKS.match(path.name):
+        return None
+    text = read_text(path, MAX_SET_BYTES, errors="replace")
+    if '"images"' not in text or '"file_name"' not in text:
+        return None
     try:
-        content = TypeAdapter(_File).validate_json(read_text(path, MAX_COCO_BYTES))
+        content = TypeAdapter(_File).validate_json(text)
     except ValidationError as errors:
-        error = errors.errors()[0]
-        where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
-        raise InputError(f"{path} is not in COCO's form: {where}{': ' * bool(where)}{error['msg']}.") from None
-    names = {category["id"]: category["name"].strip() for category in content["categories"]}
-    ids = Counter(image["id"] for image in content["images"])
-    if len(names) < len(content["categories"]) or len(ids) < len(content["images"]):
-        raise InputError(f"{path} gives two images or two categories the same id. Make the ids unique.")
-    objects: dict[str, list[tuple[str, _Annotation]]] = defaultdict(list)
-    for index, annotation in enumerate(content.get("annotations", [])):
-        source = f"{path}, annotations[{index}]"
-        if annotation["image_id"] not in ids or annotation["category_id"] not in names:
-            raise InputError(f"{source}: its image_id or category_id is not in the file. Correct or delete it.")
-        objects[annotation["image_id"]].append((source, annotation))
+        raise malformed_json(path, "COCO", errors) from None
 
-    def label(image: _Image, height: int, width: int) -> list[Box]:
-        check_size((image.get("height") or 0, image.get("width") or 0), height, width, f"{path}, {image['file_name']}")
+    names = {category["id"]: category["name"].strip() for category in content["categories"]}
+    image_ids = {image["id"] for image in content["images"]}
+    if len(names) < len(content["categories"]) or len(image_ids) < len(content["images"]):
+        raise InputError(f"{path} gives two images or two categories the same id. Make the ids unique.")
+    annotations = content.get("annotations", [])
+    indices_by_image: dict[str, list[int]] = defaultdict(list)
+    for index, annotation in enumerate(annotations):
+        indices_by_image[annotation["image_id"]].append(index)
+
+    def read_boxes(image: _Image, height: int, width: int) -> list[Box]:
+        check_size((image.get("height"), image.get("width")), height, width, f"{path}, {image['file_name']}")
         boxes = []
-        for source, each in objects[image["id"]]:
-            x, y, across, down = each["bbox"]
-            name, crowd = names[each["category_id"]], bool(each.get("iscrowd"))
-            boxes.append(from_corners(name, [x, y, x + across, y + down], height, width, source, crowd))
+        for index in indices_by_image[image["id"]]:
+            annotation, source = annotations[index], f"{path}, annotations[{index}]"
+            if annotation["category_id"] not in names:
+                raise InputError(f"{source}: its category_id is not in the file. Correct or delete it.")
+            left, top, box_width, box_height = annotation["bbox"]
+            corners = [left, top, left + box_width, top + box_height]
+            is_crowd = bool(annotation.get("iscrowd"))
+            boxes.append(from_corners(names[annotation["category_id"]], corners, height, width, source, is_crowd))
         return boxes
 
-    # Roboflow adds a parent category that no object has.
-    used = {each["category_id"] for each in content.get("annotations", [])}
-    parents = {each.get("supercategory") for each in content["categories"] if each.get("supercategory") != each["name"]}
-    listing = Listing(names=[names[id_] for id_ in sorted(names) if id_ in used or names[id_] not in parents])
+    labelled = LabelledSet(path, class_names=_class_names(content, names))
     for image in content["images"]:
-        relative = Path(image["file_name"].replace("\\", "/"))
-        places = (folder / name for name in (relative, relative.name) for folder in folders)
-        found = next((place for place in places if place.is_file()), None)
-        if found is None:
-            raise InputError(f"{path}: cannot find the image {relative}. Put it beside this file, or in images/.")
-        if found in listing.images:
-            raise InputError(f"{path} lists the image {relative} twice. Keep one entry.")
-        listing.images[found] = partial(label, image)
-    return listing
+        if image["file_name"] in labelled.images:
+            raise InputError(f"{path} lists the image {image['file_name']} twice. Keep one entry.")
+        labelled.images[image["file_name"]] = partial(read_boxes, image)
+    for image_id in indices_by_image.keys() - image_ids:  # each is then reported as an image that cannot be found
+        labelled.images[f"with the id {image_id}"] = lambda height, width: []
+    return labelled
+
+
+def _class_names(content: _File, names: dict[int, str]) -> list[str]:
+    """The categories in the order of their ids, without the empty parent category that Roboflow adds."""
+    used = {annotation["category_id"] for annotation in content.get("annotations", [])}
+    parents = {
+        category.get("supercategory")
+        for category in content["categories"]
+        if category.get("supercategory") != category["name"]
+    }
+    return [names[number] for number in sorted(names) if number in used or names[number] not in parents]

@@ -1,0 +1,1 @@
+"""Servers, simulations and measuring tools, which the benchmarks and the tests share."""

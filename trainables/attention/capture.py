@@ -1,0 +1,115 @@
+"""Finding a user's class, and all the code of theirs that it imports. None of that code is run here."""
+
+import ast
+import importlib.util
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from search_spaces.errors import InputError
+from search_spaces.hashing import digest
+from trainables import edits
+from trainables.attention.user_class import ClassSource
+
+# These are always the installed ones, even if a clone lies beside the user's file. Edits to Ultralytics count anyway.
+_LIBRARIES = {"ultralytics", "torch", "torchvision", "numpy"}
+_OWN_PACKAGES = {"trainables", "results", "search_spaces"}  # a user's class may build on our `Gated`
+
+
+def capture(variant: str, folders: Sequence[Path]) -> ClassSource:
+    """Find `module:Class` in the first of `folders` that has the module, or else among the installed packages."""
+    module, _, name = variant.partition(":")
+    package = module.partition(".")[0]
+    for folder in folders:
+        if package not in _LIBRARIES and _has_module(folder, module):
+            files, imports = _gather(folder, [module])
+            return ClassSource(module=module, name=name, files=files, edits=_installed_edits(imports))
+
+    location = edits.package_location(package)
+    if location is None or not _has_module(location.parent, module):
+        raise InputError(f"Cannot find {module}.py for {variant}. Put it beside the space file, or install it.")
+    if release := edits.release_of(package):
+        files, _ = _gather(location.parent, [module], follow_imports=False)
+        return ClassSource(module=module, name=name, files=files, release=release, edits=_installed_edits([module]))
+    files, imports = _gather(location.parent, [module])
+    return ClassSource(module=module, name=name, files=files, edits=_installed_edits(imports))
+
+
+def current_edits(source: ClassSource) -> dict[str, str]:
+    """What `source.edits` would be if the class were captured now, on this machine."""
+    if source.release:
+        return _installed_edits([source.module])
+    own = {Path(name).parts[0].removesuffix(".py") for name in source.files}
+    imports = [module for name, text in source.files.items() for module in _imports(text, Path(name))]
+    return _installed_edits([module for module in imports if module.partition(".")[0] not in own])
+
+
+def _installed_edits(modules: Sequence[str]) -> dict[str, str]:
+    """Hash the files that these imports reach in installed packages of the user's own, by package."""
+    files_by_package: dict[str, dict[str, str]] = {}
+    waiting, seen = list(modules), set()
+    while waiting:
+        module = waiting.pop()
+        package = module.partition(".")[0]
+        if module in seen or package in _LIBRARIES | _OWN_PACKAGES or package in sys.stdlib_module_names:
+            continue
+        seen.add(module)
+        location = edits.package_location(package)
+        if location and not edits.is_as_published(package):
+            files, imports = _gather(location.parent, [module], only_package=package)
+            files_by_package.setdefault(package, {}).update(files)
+            waiting += imports
+    return {package: digest(files) for package, files in files_by_package.items()}
+
+
+def _has_module(root: Path, module: str) -> bool:
+    base = root.joinpath(*module.split("."))
+    return (base / "__init__.py").is_file() or base.with_suffix(".py").is_file()
+
+
+def _files_of(root: Path, module: str) -> Iterator[Path]:
+    """The files under `root` that importing `module` runs, the outermost first."""
+    parts = module.split(".")
+    for depth in range(1, len(parts) + 1):
+        base = root.joinpath(*parts[:depth])
+        yield from (path for path in (base / "__init__.py", base.with_name(f"{base.name}.py")) if path.is_file())
+
+
+def _gather(
+    root: Path, modules: Sequence[str], follow_imports: bool = True, only_package: str | None = None
+) -> tuple[dict[str, str], list[str]]:
+    """Read the files under `root` that these modules run.
+
+    Returns their text by relative path, and the modules that they import from anywhere else.
+    """
+    files: dict[str, str] = {}
+    elsewhere = []
+    waiting = [file for module in modules for file in reversed(list(_files_of(root, module)))]
+    for path in waiting:  # which grows as imports are found
+        relative = path.relative_to(root)
+        if relative.as_posix() in files:
+            continue
+        try:
+            text = files[relative.as_posix()] = importlib.util.decode_source(path.read_bytes())
+            imports = list(_imports(text, relative)) if follow_imports else []
+        except (OSError, SyntaxError, ValueError, ImportError) as error:
+            raise InputError(f"Cannot read {path} as Python: {error}") from None
+        for module in imports:
+            package = module.partition(".")[0]
+            may_be_here = package not in _LIBRARIES and only_package in (None, package)
+            if may_be_here and (found := list(_files_of(root, module))):
+                waiting += found
+            else:
+                elsewhere.append(module)
+    return files, elsewhere
+
+
+def _imports(text: str, relative_path: Path) -> Iterator[str]:
+    """Every module that a file may import. `from a import b` gives `a.b`, whether or not `b` is a module."""
+    package = ".".join(relative_path.parent.parts)
+    for node in ast.walk(ast.parse(text, str(relative_path))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{base}.{alias.name}" for alias in node.names)
