@@ -99,7 +99,3 @@ def default_precision():
 
 def rows_of(out):
     return list(csv.DictReader((Path(out) / "runs.csv").open()))
-
-
-def weights_of(out):
-    return {(row["candidate"], row["seed"]): row["weights_sha256"] for row in rows_of(out)}

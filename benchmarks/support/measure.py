@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 RUN = [sys.executable, str(ROOT / "orchestrator" / "run.py")]
 
 
