@@ -33,6 +33,9 @@ class Options:
     gpus_per_trial: float | None = None
     checkpoint_seconds: float = 60.0
     dry_run: bool = False
+    module_folders: tuple[
+        Path, ...
+    ] = ()  # further places for the user's classes, after the space's folder and this one
     command: str = ""  # as it would be typed again
 
     def __post_init__(self) -> None:

@@ -49,7 +49,7 @@ def check_input(options: Options, listener: Listener) -> CheckedInput:
     data = _read_data(options, listener).fraction(recipe.fraction)
     model = find_model(recipe, data.names, listener.note)
     recipe = with_image_size(recipe, model)
-    folders = [path.parent, Path()]
+    folders = [path.parent, Path(), *options.module_folders]
     _warn_of_unused_clone(folders, listener)
     own_classes = {variant: capture(variant, folders) for variant in space.axes.variant if variant not in VARIANTS}
     sources = {source.digest: source for source in own_classes.values()}

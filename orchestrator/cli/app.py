@@ -29,6 +29,7 @@ class Caller:
 
     presenter: "Presenter"
     arguments: list[str]
+    module_folders: tuple[Path, ...]
 
 
 def _option(text: str, *names: str, metavar: str | None = None) -> Any:
@@ -143,6 +144,7 @@ def run(
             gpus_per_trial=gpus_per_trial,
             checkpoint_seconds=checkpoint_seconds,
             dry_run=dry_run,
+            module_folders=context.obj.module_folders if context.obj else (),
             command=shlex.join(["attnsweep", *(arguments if arguments[:1] == ["run"] else ["run", *arguments])]),
         )
         status = run_command(options, presenter)
@@ -227,10 +229,15 @@ def clean(
         clean_command(store, dry_run, presenter)
 
 
+def exit_quickly() -> None:
+    """Python would otherwise spend over a second on collecting torch's and Ray's objects as it exits."""
+    atexit.register(gc.freeze)
+
+
 def run_program(verb: str | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show must not cost the result
-    atexit.register(gc.freeze)  # else Python spends over a second on collecting torch's and Ray's objects as it exits
+    exit_quickly()
     group = typer.main.get_group(app)
     command = group.commands[verb] if verb else group
     command()

@@ -22,7 +22,7 @@ def capture(variant: str, folders: Sequence[Path]) -> ClassSource:
     package = module.partition(".")[0]
     for folder in folders:
         if package not in _LIBRARIES and _has_module(folder, module):
-            files, imports = _gather(folder, [module])
+            files, imports = _gather(folder, [module], other_roots=folders)
             return ClassSource(module=module, name=name, files=files, edits=_installed_edits(imports))
 
     location = edits.package_location(package)
@@ -76,17 +76,21 @@ def _files_of(root: Path, module: str) -> Iterator[Path]:
 
 
 def _gather(
-    root: Path, modules: Sequence[str], follow_imports: bool = True, only_package: str | None = None
+    root: Path,
+    modules: Sequence[str],
+    follow_imports: bool = True,
+    only_package: str | None = None,
+    other_roots: Sequence[Path] = (),
 ) -> tuple[dict[str, str], list[str]]:
-    """Read the files under `root` that these modules run.
+    """Read the files under `root` that these modules run. `other_roots` may supply modules that are not installed.
 
     Returns their text by relative path, and the modules that they import from anywhere else.
     """
     files: dict[str, str] = {}
     elsewhere = []
-    waiting = [file for module in modules for file in reversed(list(_files_of(root, module)))]
-    for path in waiting:  # which grows as imports are found
-        relative = path.relative_to(root)
+    waiting = [(root, file) for module in modules for file in reversed(list(_files_of(root, module)))]
+    for own_root, path in waiting:  # which grows as imports are found
+        relative = path.relative_to(own_root)
         if relative.as_posix() in files:
             continue
         try:
@@ -96,9 +100,11 @@ def _gather(
             raise InputError(f"Cannot read {path} as Python: {error}") from None
         for module in imports:
             package = module.partition(".")[0]
-            may_be_here = package not in _LIBRARIES and only_package in (None, package)
-            if may_be_here and (found := list(_files_of(root, module))):
-                waiting += found
+            roots = [own_root] if package not in _LIBRARIES and only_package in (None, package) else []
+            if other_roots and edits.package_location(package) is None:
+                roots += other_roots
+            if found_in := next((place for place in roots if any(_files_of(place, module))), None):
+                waiting += [(found_in, file) for file in _files_of(found_in, module)]
             else:
                 elsewhere.append(module)
     return files, elsewhere
