@@ -1,9 +1,12 @@
 """Writing a file so that no reader, and no crash, ever finds part of it."""
 
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+SCRATCH_NAME = re.compile(r"\.[0-9a-f]{32}(\.\w+)?")  # a writer that is killed leaves such a file behind
 
 
 @contextmanager

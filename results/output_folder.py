@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from results.files import write_file
-from results.store.base import StoreError
+from results.manifest import GROWING, Manifest, is_plain_file
 from results.store.ledger import Ledger
 from search_spaces.errors import InputError
 from search_spaces.hashing import sha256
@@ -17,10 +18,11 @@ from search_spaces.hashing import sha256
 POINTER = "sweep.json"
 LOG = "ray.log"
 CLASSES = "classes.json"
-MANIFEST = ".attnsweep-written"  # a line for each file that we wrote here: its SHA-256, or for a log its name
 EARLIER = "earlier"  # the subfolder for the files of sweeps that used this folder before
-_FOR_PROGRAMS = ("summary.json", "runs.csv", "report.html", "optuna.db", CLASSES)
-_FOR_PAPERS = ("tables.md", "tables.tex")
+# The files that belong to one sweep. Exported models have their weights' hash in their names, so they can stay.
+_OF_ONE_SWEEP = re.compile(r"[\w.]+\.(json|csv|html|tex|db|log)|tables\.md|figures/.+")
+# In summary.json. It is all that differs between what `run` and `report` write.
+_RUN_COUNTS = re.compile(rb'"(trained|reused|spare)": \d+')
 
 
 class Pointer(NamedTuple):
@@ -44,114 +46,121 @@ class OutputFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self.kept: list[tuple[Path, Path]] = []  # each such file of the user's, and ours beside it
+        self._manifest = Manifest(self.path)
+
+    # Which sweep the folder belongs to
 
     def pointer(self) -> Pointer | None:
         """None if no sweep has used this folder."""
         with suppress(OSError, ValueError, LookupError, TypeError):
             content = json.loads((self.path / POINTER).read_bytes())
-            return Pointer(str(content["store"]), str(content["sweep"]))
+            if re.fullmatch("[0-9a-f]{32}", content["sweep"]):
+                return Pointer(str(content["store"]), content["sweep"])
         return None
 
-    def point_at(self, pointer: Pointer, ledger: Ledger) -> Path | None:
-        """Make this the folder of a sweep in `ledger`.
+    def may_point_at(self, pointer: Pointer) -> bool:
+        """Whether this can become a sweep's folder without any loss of what the user put into sweep.json."""
+        file = self.path / POINTER
+        if not os.path.lexists(file) or self.pointer() == pointer:
+            return True
+        if self.pointer() is None or not is_plain_file(file):
+            return False
+        return set(json.loads(file.read_bytes())) == set(Pointer._fields)
 
-        If it held another sweep, that one's files move into a subfolder that is an output folder of its own.
-        Returns that subfolder.
+    def point_at(self, pointer: Pointer, archive_earlier: bool = False) -> Path | None:
+        """Make this the folder of a sweep.
+
+        With `archive_earlier`, the files of the sweep that it held move into a subfolder, which is returned.
+        That subfolder is an output folder of its own.
         """
-        earlier, archive = self.pointer(), None
-        if earlier is None and (self.path / POINTER).exists() and not self._manifest():
-            raise InputError(f"{self.path / POINTER} is not attnsweep's file. Choose another --out.")
-        self.recognise_files(ledger)
-        if earlier and earlier.sweep != pointer.sweep:
-            archive = self._archive(earlier)
-        self._write_pointer(pointer)
+        if not self.may_point_at(pointer):
+            raise InputError(
+                f"{self.path / POINTER} is yours or has been edited, and attnsweep needs that name. "
+                "Rename the file, or choose another output folder."
+            )
+        earlier = self.pointer()
+        archive = self._archive(earlier) if earlier and archive_earlier else None
+        if earlier != pointer:
+            write_file(self.path / POINTER, json.dumps(pointer._asdict(), indent=2).encode())
         return archive
 
-    def _write_pointer(self, pointer: Pointer) -> None:
-        self._record(POINTER)
-        write_file(self.path / POINTER, json.dumps(pointer._asdict(), indent=2).encode())
-
     def _archive(self, pointer: Pointer) -> Path:
-        archive = OutputFolder(self.path / EARLIER / file_name(pointer.sweep[:8]))
-        archive._write_pointer(pointer)
-        for name in self._result_names():
-            if (data := self.read_own(name)) is not None:
-                archive.write(name, data)
+        places = map(OutputFolder, _paths_beside(self.subfolder(EARLIER) / pointer.sweep[:8]))
+        archive = next(place for place in places if not os.path.lexists(place.path) or place.pointer() == pointer)
+        archive.point_at(pointer)
+        names = {entry.name for entry in self._manifest.entries() if _OF_ONE_SWEEP.fullmatch(entry.name)}
+        for name in sorted(names):
+            if own := self._manifest.own_files(name):
+                archive.write(name, own[-1].read_bytes())
                 self.remove(name)
-        if (log := self.log_path()).exists():
-            log.replace(archive.log_path())
+        # Export needs this file, and the store has no copy by which to recognise one from version 0.1.
+        if CLASSES not in names and (self.path / CLASSES).is_file():
+            archive.write(CLASSES, (self.path / CLASSES).read_bytes())
         return archive.path
 
-    def _result_names(self) -> list[str]:
-        figures = {re.sub(r"\.attnsweep(-\d+)?", "", file.name) for file in self.path.glob("figures/*")}
-        return [*_FOR_PROGRAMS, *_FOR_PAPERS, *(f"figures/{name}" for name in sorted(figures))]
-
     def recognise_files(self, ledger: Ledger) -> None:
-        """Give a folder from version 0.1, which kept no manifest, a manifest of the files that are ours.
+        """Make a manifest for a folder that has none, as those of version 0.1.
 
-        People edit tables and figures, so those count as ours only if the store's copy is the same.
+        A file counts as ours only if the copy in `ledger`'s store is the same.
         """
         pointer = self.pointer()
-        if pointer is None or self._manifest():
+        if pointer is None or self._manifest.entries():
             return
-        entries = [POINTER, LOG]
-        for name in self._result_names():
-            with suppress(OSError, StoreError):
-                data = (self.path / name).read_bytes()
-                if name in _FOR_PROGRAMS or data == ledger.report_file(pointer.sweep, name):
-                    entries.append(sha256(data))
-        self._record(*entries)
+        for name, stored in ledger.report_files(pointer.sweep).items():
+            file = self.path / name
+            if name != POINTER and is_plain_file(file):
+                data = file.read_bytes()
+                if _RUN_COUNTS.sub(b"", data) == _RUN_COUNTS.sub(b"", stored):
+                    self._manifest.add(name, file, sha256(data))
+
+    # Its files
 
     def write(self, name: str | Path, data: bytes) -> Path:
         """Write a file, and return the path that it got."""
-        own = self._manifest() | {sha256(data)}
-        path = next(path for path in self._paths_for(name) if not path.exists() or self._is_among(path, own))
-        self._record(sha256(data))  # first, so that a crash cannot leave a file of ours that we would not recognise
+        own = self._manifest.own_files(name)
+
+        def is_free(path: Path) -> bool:
+            return path in own or not os.path.lexists(path) or (is_plain_file(path) and path.read_bytes() == data)
+
+        wanted = Path(name)
+        parent = wanted.parent if wanted.is_absolute() else self.subfolder(wanted.parent)
+        path = next(filter(is_free, _paths_beside(parent / wanted.name)))
+        self._manifest.add(name, path, sha256(data))  # first, so that a crash cannot leave a file that we do not know
         write_file(path, data)
-        if path != self.path / name:
-            self.kept.append((self.path / name, path))
+        for outdated in set(own) - {path}:
+            outdated.unlink(missing_ok=True)
+        if path.name != wanted.name:
+            self.kept.append((path.with_name(wanted.name), path))
         return path
-
-    def read_own(self, name: str) -> bytes | None:
-        """The content that we last wrote under this name, if it is still there unchanged."""
-        path = self.find_own(name)
-        return path.read_bytes() if path else None
-
-    def find_own(self, name: str) -> Path | None:
-        own = self._manifest()
-        taken = itertools.takewhile(Path.exists, self._paths_for(name))
-        return next((path for path in taken if self._is_among(path, own)), None)
 
     def remove(self, name: str) -> None:
         """Delete our file of this name. A file of the user's stays."""
-        if path := self.find_own(name):
-            path.unlink()
+        for path in self._manifest.own_files(name):
+            path.unlink(missing_ok=True)
+
+    def subfolder(self, name: str | Path) -> Path:
+        """The place for a subfolder. If a file of the user's has its name, that is beside the file."""
+        return next(path for path in _paths_beside(self.path / name) if path.is_dir() or not os.path.lexists(path))
 
     def log_path(self) -> Path:
-        """Where Ray's output goes. A log grows, so the manifest knows it by its name."""
-        own = self._manifest()
-        path = next(path for path in self._paths_for(LOG) if not path.exists() or path.name in own)
-        self._record(path.name)
+        """Where Ray's output goes. The file counts as ours, whatever it holds, until `close_log` is called."""
+        own = self._manifest.own_files(LOG)
+        path = next(path for path in _paths_beside(self.path / LOG) if path in own or not os.path.lexists(path))
+        self._manifest.add(LOG, path, GROWING)
         return path
 
-    def _paths_for(self, name: str | Path) -> Iterator[Path]:
-        path = self.path / name
-        yield path
-        yield path.with_suffix(f".attnsweep{path.suffix}")
-        for number in itertools.count(2):
-            yield path.with_suffix(f".attnsweep-{number}{path.suffix}")
+    def close_log(self) -> None:
+        """Note what the log holds in the end, so that a later command can tell whether the user has changed it."""
+        last_entries = {entry.file: entry for entry in self._manifest.entries() if entry.name == LOG}
+        for entry in last_entries.values():
+            if entry.sha256 == GROWING:
+                file = self.path / entry.file
+                self._manifest.add(LOG, file, sha256(file.read_bytes() if file.is_file() else b""))
 
-    @staticmethod
-    def _is_among(path: Path, hashes: set[str]) -> bool:
-        return path.is_file() and not path.is_symlink() and sha256(path.read_bytes()) in hashes
 
-    def _manifest(self) -> set[str]:
-        with suppress(FileNotFoundError):
-            return set((self.path / MANIFEST).read_text("ascii", "replace").split())
-        return set()
-
-    def _record(self, *entries: str) -> None:
-        if new := set(entries) - self._manifest():
-            self.path.mkdir(parents=True, exist_ok=True)
-            with (self.path / MANIFEST).open("a") as manifest:
-                manifest.writelines(f"{entry}\n" for entry in sorted(new))
+def _paths_beside(path: Path) -> Iterator[Path]:
+    """Yield a path, and then the paths to use if it is taken."""
+    yield path
+    yield path.with_suffix(f".attnsweep{path.suffix}")
+    for number in itertools.count(2):
+        yield path.with_suffix(f".attnsweep-{number}{path.suffix}")

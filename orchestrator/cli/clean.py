@@ -17,6 +17,11 @@ def clean_command(store: str, dry_run: bool, presenter: Presenter) -> None:
         print_table(presenter.results, ["what", "size", "not needed"], rows)
     for note in cleaning.notes:
         say(presenter.results, note)
-    freed = decimal(sum(usage.unneeded_bytes for usage in cleaning.usage))
-    say(presenter.results, f"Without --dry-run, this would free {freed}." if dry_run else f"Freed {freed}.")
+    unneeded = sum(usage.unneeded_bytes for usage in cleaning.usage)
+    if not unneeded:
+        say(presenter.results, "There is nothing to free.")
+    elif dry_run:
+        say(presenter.results, f"Nothing was deleted. Without --dry-run, this would free {decimal(unneeded)}.")
+    else:
+        say(presenter.results, f"Freed {decimal(unneeded)}.")
     presenter.show_json(cleaning)

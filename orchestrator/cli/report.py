@@ -4,6 +4,7 @@ from pathlib import Path
 
 from orchestrator.cli.presenter import Presenter
 from orchestrator.outputs.folders import adopt_sweep, open_sweep
+from orchestrator.outputs.lost_files import lost_files_note
 from orchestrator.outputs.publish import analyse, publish
 from search_spaces.errors import InputError
 
@@ -16,3 +17,5 @@ def report_command(out: Path, store: str | None, sweep_name: str | None, present
     folder, state = open_sweep(out)
     state.spend_look()
     presenter.show_published(publish(state, analyse(state), folder))
+    if note := lost_files_note(state):
+        presenter.warn(note)

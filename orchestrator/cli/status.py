@@ -10,6 +10,7 @@ from rich.console import Console
 
 from orchestrator.cli.presenter import Presenter
 from orchestrator.outputs.folders import open_sweep, stored_sweeps
+from orchestrator.outputs.lost_files import lost_files_note
 from orchestrator.state import SweepState
 from results.analysis.run_table import FailureRow, RunRow, RunState, failure_rows, run_rows
 from results.analysis.summary import StartSummary, summarize_start
@@ -17,7 +18,9 @@ from results.report import terminal
 from results.report.cells import points
 from results.report.terminal import say
 from results.store.records import METRICS, RunId
+from results.sweep import Sweep
 from search_spaces.errors import InputError
+from search_spaces.hashing import digest
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class _Status:
     counts: dict[RunState, int]
     runs: list[RunRow]
     failures: list[FailureRow]
+    notes: list[str]
 
 
 def status_command(out: Path | None, store: str | None, presenter: Presenter) -> None:
@@ -57,6 +61,11 @@ def _status_of(state: SweepState, running: dict[RunId, float]) -> _Status:
     sweep, plan, evidence = state.sweep, state.plan, state.evidence
     rows = run_rows(sweep, plan, evidence, state.failures, running.keys())
     counts = Counter(row.status for row in rows)
+    notes = []
+    if lost := lost_files_note(state):
+        notes.append(lost)
+    elif not state.is_finished and not running:
+        notes.append("No run is training now. If the sweep has stopped, repeat its command to go on.")
     return _Status(
         space=sweep.name,
         id=sweep.id,
@@ -68,6 +77,7 @@ def _status_of(state: SweepState, running: dict[RunId, float]) -> _Status:
         counts={run_state: counts[run_state] for run_state in get_args(RunState)},
         runs=rows,
         failures=failure_rows(plan, evidence, state.failures),
+        notes=notes,
     )
 
 
@@ -76,6 +86,7 @@ def _print_status(console: Console, state: SweepState, status: _Status, running:
     on_data = f" on {status.data}" if status.data else ""
     say(console, f"{status.space}{on_data}: {status.stage} (id {status.id[:8]}, last started {started})", "bold")
     say(console, status.command)
+    say(console, f"Hashes of its inputs: {_input_hashes(state.sweep)}")
     if status.start:
         metric = state.sweep.rules.metric
         say(
@@ -92,5 +103,17 @@ def _print_status(console: Console, state: SweepState, status: _Status, running:
     terminal.print_failures(console, status.failures)
 
     counts = ", ".join(f"{count} {run_state}" for run_state, count in status.counts.items())
-    undecided = state.plan.total - len(status.runs)
-    say(console, f"{counts}. Up to {undecided} more runs depend on these.\n" if undecided > 0 else f"{counts}.\n")
+    say(console, f"{counts}.")
+    if (undecided := state.plan.total - len(status.runs)) > 0:
+        say(console, f"Up to {undecided} more runs depend on these.")
+    for note in status.notes:
+        say(console, f"Note: {note}", "yellow")
+    say(console)
+
+
+def _input_hashes(sweep: Sweep) -> str:
+    """These tell apart two sweeps that have the same command, when the data or the user's code was edited between."""
+    hashes = {"data": digest(sweep.data.train.digest, sweep.data.val.digest, sweep.data.test.digest)}
+    hashes |= {name: user_class.digest for name, user_class in sweep.host.classes.items()}
+    hashes |= {f"edited {package}": edits for package, edits in sweep.edits.items()}
+    return ", ".join(f"{name} {value[:6]}" for name, value in hashes.items())

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from pydantic import TypeAdapter, ValidationError
 
-from results.output_folder import CLASSES, OutputFolder
+from results.output_folder import CLASSES, EARLIER, OutputFolder
 from search_spaces.candidates import Candidate
 from search_spaces.errors import InputError
 from search_spaces.variants import VARIANTS
@@ -25,10 +25,16 @@ def save_classes(folder: OutputFolder, sources: Mapping[str, ClassSource]) -> No
 def load_classes(folder: OutputFolder, candidate: Candidate) -> dict[str, ClassSource]:
     """Return the sources that a candidate needs, by digest. Each is checked against the digest that was trained."""
     wanted = {attachment.module for attachment in candidate.attachments} - VARIANTS.keys()
+    if not wanted:
+        return {}
     sources: dict[str, ClassSource] = {}
-    for file in folder.path.glob("classes*.json"):
+    files = [*folder.path.glob("classes*.json"), *folder.subfolder(EARLIER).glob("*/classes*.json")]
+    for file in files:
         with suppress(OSError, ValidationError):
             sources |= {source.digest: source for source in _SOURCES.validate_json(file.read_bytes()).values()}
     if wanted - sources.keys():
-        raise InputError(f"{folder.path / CLASSES} lacks the source of {candidate.name}. Repeat the sweep's command.")
+        raise InputError(
+            f"{folder.path / CLASSES} lacks the source of {candidate.name}. Export from the folder that the sweep "
+            "ran in, or repeat the sweep's command with the module's file as it was then."
+        )
     return {digest: sources[digest] for digest in wanted}

@@ -1,6 +1,7 @@
 """The interface of a store: named objects that appear whole or not at all."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 
@@ -49,15 +50,11 @@ class Store(ABC):
     def delete(self, name: str) -> None:
         """Remove one object, if it is there."""
 
-    def clear(self, folder: str) -> None:
-        """Remove everything below `folder`."""
-        for name in self.list(folder):
+    def clear(self, folder: str, is_ours: Callable[[str], object] = bool) -> None:
+        """Remove the objects below `folder`: all of them, or those whose names `is_ours` accepts."""
+        for name in filter(is_ours, self.list(folder)):
             self.delete(name)
 
-    def lacks_conditional_writes(self) -> StoreError:
-        """The error for a server on which two sweeps could overwrite each other's records."""
-        return StoreError(
-            f"{self.address} cannot be a store, because its server does not honour conditional writes "
-            "(the If-None-Match header). Use a folder, AWS S3 or MinIO as the --store. "
-            "This bucket still works for --data."
-        )
+    def check_conditional_writes(self, name: str, content: bytes) -> None:
+        """Raise StoreError if `put_new` overwrites `name`, which holds `content`. A folder never does."""
+        return

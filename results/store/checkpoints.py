@@ -47,14 +47,14 @@ class Checkpoints:
         self._last_sound_step = step
 
     def delete_all(self) -> None:
-        self.store.clear(self.folder)
+        self.store.clear(self.folder, key_of_checkpoint)
 
     def delete_own(self) -> None:
         """Delete this attempt's checkpoints, and leave those of any other."""
-        self.store.clear(f"{self.folder}/{self.attempt}")
+        self.store.clear(f"{self.folder}/{self.attempt}", key_of_checkpoint)
 
 
 def delete_checkpoints_of(store: Store, finished_keys: Set[str]) -> None:
     """Delete what a worker left behind when it died between writing a run's record and cleaning up."""
     for key in {key_of_checkpoint(name) for name in store.list(FOLDER)} & finished_keys:
-        store.clear(f"{FOLDER}/{key}")
+        store.clear(f"{FOLDER}/{key}", key_of_checkpoint)

@@ -1,14 +1,13 @@
 """A store in a folder."""
 
 import os
-import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
-from results.files import replacing
+from results.files import SCRATCH_NAME, replacing
 from results.store.base import Listed, Store, StoreError
 
 
@@ -74,6 +73,11 @@ class FolderStore(Store):
         with self._explained("write to"):
             (self.root / name).unlink(missing_ok=True)
 
-    def clear(self, folder: str) -> None:
-        super().clear(folder)
-        shutil.rmtree(self.root / folder, ignore_errors=True)  # empty folders, and what killed writers left
+    def clear(self, folder: str, is_ours: Callable[[str], object] = bool) -> None:
+        """This also removes what killed writers have left, and folders that are then empty."""
+        super().clear(folder, is_ours)
+        for parent, _, files in os.walk(self.root / folder, topdown=False):
+            with suppress(OSError):
+                for file in filter(SCRATCH_NAME.fullmatch, files):
+                    Path(parent, file).unlink()
+                Path(parent).rmdir()

@@ -1,6 +1,5 @@
 """Records, weights and matches in a store. This is the one place that knows their names."""
 
-import itertools
 import json
 import re
 import time
@@ -8,6 +7,7 @@ import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import PurePosixPath
 from typing import Literal, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -40,8 +40,31 @@ INDEX_LAG = 100  # records that may be missing from an experiment's index
 THREADS = 16  # for many small requests
 _INDEX = TypeAdapter(dict[str, tuple[str, RunRecord]])
 # Our records are named by hashes. Any other file in the store is the user's, and is left alone.
-_RECORD_NAME = re.compile(r".*/([0-9a-f]{32}|[0-9a-f]{32}-[0-9a-f]{12}|[0-9a-f]{12})\.json")
+_RECORD_NAME = re.compile(
+    r"""
+    ( sweeps / [0-9a-f]{32}
+    | (runs|costs) / \w+ / [0-9a-f]{32}
+    | (tests|halves) / \w+ / \w+ / [0-9a-f]{32}
+    | failures / \w+ / [0-9a-f]{32}-[0-9a-f]{12}
+    | heartbeats / \w+ / [0-9a-f]{12}
+    | looks / \w+ / [1-9][0-9]*
+    ) \.json
+    """,
+    re.VERBOSE,
+)
+_PROBE_NAME = re.compile(r"probes/[0-9a-f]{32}")
 _BLOB_NAME = re.compile(r"\w+/[0-9a-f]{64}")
+
+
+def files_of(scores: Iterable[Score]) -> set[str]:
+    """The names, in the store, of the weights and matches that belong to these records."""
+    names = set()
+    for score in scores:
+        if score.matches:
+            names.add(f"matches/{score.matches}")
+        if isinstance(score, RunRecord) and score.weights_sha256:
+            names.add(f"weights/{score.weights_sha256}")
+    return names
 
 
 class Ledger:
@@ -61,8 +84,7 @@ class Ledger:
         with self.probe() as name:
             if self.store.get(name) != b"probe" or name not in self.store.list("probes"):
                 raise StoreError(f"The store {self.store.address} does not show what was just written to it.")
-            if self.store.put_new(name, b"other") != b"probe":
-                raise self.store.lacks_conditional_writes()
+            self.store.check_conditional_writes(name, b"probe")
         self._add("format.json", Record())
 
     @contextmanager
@@ -75,6 +97,10 @@ class Ledger:
         finally:
             with suppress(StoreUnavailable):
                 self.store.delete(name)
+
+    def probes(self) -> list[str]:
+        """The names of the probes that are in use, or that a killed command has left behind."""
+        return [name for name in self.store.list("probes") if _PROBE_NAME.fullmatch(name)]
 
     # Reading and writing any record
 
@@ -96,7 +122,8 @@ class Ledger:
         data = self.store.get(name)
         return None if data is None else self._parse(name, data, kind)
 
-    def _list_records(self, folder: str) -> dict[str, Listed]:
+    def list_records(self, folder: str) -> dict[str, Listed]:
+        """List the records below a folder of the store, without any files of the user's."""
         return {name: listed for name, listed in self.store.list(folder).items() if _RECORD_NAME.fullmatch(name)}
 
     def _read_many(self, names: Iterable[str], kind: type[R]) -> dict[str, R]:
@@ -106,7 +133,7 @@ class Ledger:
 
     def read_folder(self, folder: str, kind: type[R]) -> list[R]:
         """Read every record below a folder of the store."""
-        return list(self._read_many(self._list_records(folder), kind).values())
+        return list(self._read_many(self.list_records(folder), kind).values())
 
     def _add(self, name: str, record: R) -> R:
         """Write a record unless there is one. The first writer wins. Returns the one that the store holds."""
@@ -144,7 +171,7 @@ class Ledger:
         """Write the record of a run that was made again, and delete the other scores of the one that it replaces."""
         file = f"{record.run_id.key(experiment)}.json"
         for folder in ("tests", "halves"):
-            for name in self._list_records(f"{folder}/{experiment}"):
+            for name in self.list_records(f"{folder}/{experiment}"):
                 if name.endswith(file):
                     self.store.delete(name)
         self._write(f"runs/{experiment}/{file}", record)
@@ -155,7 +182,7 @@ class Ledger:
         The index is a copy of many records, which spares a request for each.
         An entry in it counts only if the listing shows that its record has not changed.
         """
-        tokens = {name: listed.token for name, listed in self._list_records(f"runs/{experiment}").items()}
+        tokens = {name: listed.token for name, listed in self.list_records(f"runs/{experiment}").items()}
         records: dict[str, RunRecord] = {}
         if len(tokens) >= INDEX_LAG:
             with suppress(ValidationError):
@@ -247,6 +274,10 @@ class Ledger:
         listing = self.store.list(kind).items()
         return {name.removeprefix(f"{kind}/"): listed.size for name, listed in listing if _BLOB_NAME.fullmatch(name)}
 
+    def lost_files(self, scores: Iterable[Score]) -> set[str]:
+        """The names of the weights and matches that these records name, and that the store lacks."""
+        return files_of(scores) - self.store.list("weights").keys() - self.store.list("matches").keys()
+
     # Sweeps
 
     def save_sweep(self, sweep: Sweep) -> None:
@@ -268,13 +299,21 @@ class Ledger:
             self.store.delete(name)
         return f"{self.store.address}/{folder}"
 
-    def report_file(self, sweep_id: str, name: str) -> bytes | None:
-        return self.store.get(f"reports/{sweep_id}/{name}")
+    def report_files(self, sweep_id: str) -> dict[str, bytes]:
+        """The copy that `save_report` made, by the names in the output folder."""
+        folder = f"reports/{sweep_id}"
+        files = {name.removeprefix(f"{folder}/"): self.store.get(name) for name in self.store.list(folder)}
+        return {name: data for name, data in files.items() if data is not None}
 
     def look_number(self, question: str, look: Look) -> int:
-        """The number of this look at a question, from 1. A look that is not yet added has the next free number."""
-        numbered = ((number, self._read(f"looks/{question}/{number}.json", Look)) for number in itertools.count(1))
-        return next(number for number, held in numbered if held in (None, look))
+        """The number of this look at a question, from 1.
+
+        A look that is not yet added comes after the last one, so it never gets the budget of one that was lost.
+        """
+        looks = self._read_many(self.list_records(f"looks/{question}"), Look)
+        numbered = {int(PurePosixPath(name).stem): held for name, held in looks.items()}
+        own_numbers = [number for number, held in numbered.items() if held == look]
+        return min(own_numbers, default=max(numbered, default=0) + 1)
 
     def add_look(self, question: str, look: Look) -> None:
         """Spend part of the question's error budget on this look, unless that was done before."""

@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 import boto3
 import botocore.exceptions as faults
 import tenacity
+import urllib3.exceptions
 from botocore.config import Config
+from botocore.parsers import ResponseParserError
 
 from results.credentials import redact
 from results.store.base import Listed, Store, StoreError, StoreUnavailable
@@ -23,7 +25,9 @@ _PASSING_FAULTS = (
     faults.IncompleteReadError,
     faults.CredentialRetrievalError,
     faults.FlexibleChecksumError,
+    urllib3.exceptions.SSLError,  # boto3 lets this one through when TLS breaks in the middle of a download
 )
+_ALL_FAULTS = (faults.BotoCoreError, faults.ClientError, ResponseParserError, urllib3.exceptions.SSLError)
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _PASSING_CODES = {"RequestTimeout", "ConditionalRequestConflict", "OperationAborted", "IncompleteBody", "BadDigest"}
 # How Alibaba OSS and Tencent COS say that the bucket's name must be part of the host name.
@@ -32,6 +36,7 @@ _REMEDIES = {
     "NoSuchBucket": "Create the bucket, or check its name and AWS_ENDPOINT_URL.",
     "InvalidAccessKeyId": "Check AWS_ACCESS_KEY_ID or AWS_PROFILE.",
     "SignatureDoesNotMatch": "Check AWS_SECRET_ACCESS_KEY.",
+    **dict.fromkeys(_WANTS_BUCKET_IN_HOST, "AWS_ENDPOINT_URL must be the provider's host name, without the bucket."),
     "AccessDenied": "Reading needs s3:ListBucket and s3:GetObject. A store needs s3:PutObject and s3:DeleteObject too.",
 }
 
@@ -104,7 +109,7 @@ class S3Store(Store):
         )
         try:
             return retrying(addressed_call)
-        except (faults.BotoCoreError, faults.ClientError) as error:
+        except _ALL_FAULTS as error:
             kind = StoreUnavailable if _may_pass(error) else StoreError
             raise kind(redact(f"Cannot use the {self.role} {self.address}: {_explain(error)}")) from None
 
@@ -131,10 +136,8 @@ class S3Store(Store):
             try:
                 self._upload(name, data, IfNoneMatch="*")
             except faults.ClientError as error:
-                if _code(error) == "PreconditionFailed":
+                if _status(error) == 412:
                     return False  # taken, perhaps by our own first try
-                if _status(error) == 501 or _code(error) in ("NotImplemented", "InvalidArgument", "InvalidRequest"):
-                    raise self.lacks_conditional_writes() from None
                 raise
             return True
 
@@ -142,6 +145,22 @@ class S3Store(Store):
             if (held := self.get(name)) is not None:
                 return held
         return data
+
+    def check_conditional_writes(self, name: str, content: bytes) -> None:
+        """Some providers ignore the condition, and others refuse it, each with an error code of its own."""
+        try:
+            if self.put_new(name, b"other") == content:
+                return
+            reply = ""
+        except StoreUnavailable:
+            raise
+        except StoreError as refusal:
+            reply = f"\n{refusal}"
+        raise StoreError(
+            f"{self.address} cannot be a store, because its server does not honour conditional writes "
+            "(the If-None-Match header). Use a folder, AWS S3 or MinIO as the --store. "
+            f"This bucket still works for --data.{reply}"
+        )
 
     def list(self, folder: str) -> dict[str, Listed]:
         prefix = f"{self.prefix}{folder}/" if folder else self.prefix
@@ -185,8 +204,12 @@ def _explain(error: Exception) -> str:
     if isinstance(error, faults.ClientError):
         message = error.response.get("Error", {}).get("Message", "").rstrip(".")
         return f"{message} ({_code(error)}). {_REMEDIES.get(_code(error), '')}".strip()
+    if isinstance(error, ResponseParserError):
+        return "the server does not answer as S3 does. Check the host and the port in AWS_ENDPOINT_URL."
     if isinstance(error, faults.NoCredentialsError):
         return f"{error}. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
     if isinstance(error, faults.SSLError) and not _may_pass(error):
         return f"{error}. If the server has a certificate of its own, name it in AWS_CA_BUNDLE."
+    if isinstance(error, faults.ConnectionError):
+        return f"{error}. Check the network and AWS_ENDPOINT_URL."
     return f"{error}."
