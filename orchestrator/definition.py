@@ -3,14 +3,14 @@
 import importlib.metadata
 
 from orchestrator.cluster.base import Cluster
-from orchestrator.planning.planner import question_of, question_of_sweep
+from orchestrator.planning.design import Design
+from orchestrator.planning.earlier_use import find_earlier_use, needs_val_half
 from orchestrator.prepare import CheckedInput
 from orchestrator.state import SweepState
 from results.credentials import redact
 from results.store.ledger import Ledger
-from results.store.records import FIRST_CONFIRMATION_SEED, Device, EarlierUse, Setup
+from results.store.records import Device, EarlierUse, Setup
 from results.sweep import REVISION, Sweep
-from search_spaces.candidates import BASELINE, Untrained
 from search_spaces.errors import InputError
 from search_spaces.text import printable
 
@@ -62,18 +62,12 @@ def _choose_setup(checked: CheckedInput, setups: dict[Device, Setup], ledger: Le
 
 def _read_state(checked: CheckedInput, setup: Setup, ledger: Ledger, cluster: Cluster | None) -> SweepState:
     inputs, design = checked.inputs, checked.design
-    experiment = inputs.with_setup(setup).id
-    earlier_use = _find_earlier_use(checked, experiment, ledger)
-
-    # A lone candidate was not chosen on val, unless an earlier sweep chose it.
-    is_chosen_on_val = design.screens or earlier_use.rivals > 0
-    halves_val = design.confirmation_seeds > 0 and is_chosen_on_val and not inputs.data.test
     sweep = Sweep(
         name=checked.name,
         space=design.space,
         host=design.host,
         rules=design.rules,
-        experiment=experiment,
+        experiment=inputs.with_setup(setup).id,
         setup=setup,
         data=checked.data_facts,
         recipe={key: printable(value) if isinstance(value, str) else value for key, value in inputs.recipe},
@@ -82,10 +76,11 @@ def _read_state(checked: CheckedInput, setup: Setup, ledger: Ledger, cluster: Cl
         versions={name: importlib.metadata.version(name) for name in _PACKAGES},
         revision=REVISION,
         start=inputs.model.start,
-        val_half=checked.val_half if halves_val and len(inputs.data.val) > 1 else None,
-        earlier_use=earlier_use,
         edits={"ultralytics": inputs.ultralytics_edits} if inputs.ultralytics_edits else {},
     )
+    sweep = sweep.model_copy(update={"earlier_use": _read_earlier_use(sweep, design, ledger)})
+    if needs_val_half(sweep, design):
+        sweep = sweep.model_copy(update={"val_half": checked.val_half})
     if design.rules.max_hours and cluster:  # hours become runs as they did the first time, on any machine
         begun = ledger.sweep(sweep.id)
         slots = begun.rules.slots if begun else max(1, cluster.layout(setup).slots)
@@ -93,28 +88,13 @@ def _read_state(checked: CheckedInput, setup: Setup, ledger: Ledger, cluster: Cl
     return SweepState.to_continue(ledger, sweep, design, may_write=not checked.options.dry_run)
 
 
-def _find_earlier_use(checked: CheckedInput, experiment: str, ledger: Ledger) -> EarlierUse:
-    """Work out what other sweeps have already shown the user about this sweep's candidates.
-
-    Someone who tries a lucky candidate again must not be given the same lucky runs as new evidence.
-    """
-    design = checked.design
-    earlier = [sweep for sweep in ledger.sweeps() if sweep.experiment == experiment]
-    question = question_of(experiment, design.space, design.listed)
-    for sweep in reversed(earlier):
-        if question_of_sweep(sweep) == question:
-            return sweep.earlier_use  # those runs are this question's own
+def _read_earlier_use(sweep: Sweep, design: Design, ledger: Ledger) -> EarlierUse:
+    """Work out from the store what other sweeps have already shown the user about this sweep's candidates."""
+    earlier = [other for other in ledger.sweeps() if other.experiment == sweep.experiment]
     if not earlier:
         return EarlierUse()
 
-    not_candidates = {BASELINE.network, Untrained(class_names=checked.inputs.data.names).network}
-    seen = [run for run in ledger.runs(experiment) if run.network not in not_candidates]
-    # A search for frequencies cannot list its candidates, so any network could be one of them.
-    own = {candidate.network for candidate in design.listed} or {run.network for run in seen}
-    own_seeds = {run.seed for run in seen if run.network in own}
-    if not own_seeds:
-        return EarlierUse()
-    last_block = max(own_seeds) // FIRST_CONFIRMATION_SEED  # screening has the seeds below 1000, which are block 0
-    return EarlierUse(
-        first_fresh_seed=(last_block + 1) * FIRST_CONFIRMATION_SEED, rivals=len({run.network for run in seen} - own)
-    )
+    def found_better(other: Sweep) -> bool:
+        return SweepState.as_stored(ledger, other).judge().outcome == "better"
+
+    return find_earlier_use(sweep, design, earlier, ledger.runs(sweep.experiment).keys(), found_better)

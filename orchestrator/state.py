@@ -63,7 +63,7 @@ class SweepState:
 
     def replan(self) -> None:
         self.plan = self.planner.plan(self.evidence)
-        while self._score_halves(self.plan.todo):
+        while self._score_halves(self.plan.todo + self.plan.spare):
             self.plan = self.planner.plan(self.evidence)
 
     def _score_halves(self, runs: Iterable[Run]) -> bool:

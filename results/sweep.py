@@ -1,7 +1,7 @@
 """What a sweep asks. With the records of its runs, this is all that planning and reporting need."""
 
 import time
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -13,6 +13,7 @@ from search_spaces.strict import Strict
 
 MAX_SEEDS = 300  # screening takes up to twice as many, and must stay below the first seed of confirmation
 REVISION = 2  # of sweeps that this version starts. Those of version 0.1 have 1, and keep the design they ran with.
+SplitName = Literal["test", "val half", "val"]
 
 
 class Rules(Strict):
@@ -25,6 +26,11 @@ class Rules(Strict):
     max_runs: PositiveInt | None = None
     max_hours: PositiveFloat | None = None
     slots: PositiveInt = 1  # trials at once, by which hours are turned into runs
+
+    @property
+    def confirms(self) -> bool:
+        """Whether a finalist is trained again on fresh seeds."""
+        return not self.grid and self.seeds > 1
 
     def key_fields(self) -> dict[str, Any]:
         """The rules as they go into a sweep's id."""
@@ -109,8 +115,13 @@ class Sweep(Record, frozen=True, validate_by_name=True, serialize_by_alias=True)
         return self.data.test.images > 0
 
     @property
+    def verdict_split(self) -> SplitName:
+        """The name of the images on which the verdict is reached."""
+        if self.has_test_split and not self.rules.grid:
+            return "test"
+        return "val half" if self.val_half else "val"
+
+    @property
     def verdict_images(self) -> SplitFacts:
         """The images on which the verdict is reached."""
-        if self.rules.grid:
-            return self.data.val
-        return self.data.test if self.has_test_split else self.val_half or self.data.val
+        return self.data.test if self.verdict_split == "test" else self.val_half or self.data.val

@@ -51,6 +51,7 @@ def analyse(state: SweepState, with_groups: bool = True) -> Findings:
                     verdict_image_indices(sweep),
                     sweep.data.classes,
                     sweep.rules.metric,
+                    verdict.alpha,
                 )
         except LostFile as error:
             note = f"The interval over images and the results by class are left out. {error}"

@@ -37,7 +37,7 @@ class Design:
         self.rules = rules
         self.listed = listed_candidates(space, host)
         self.search = None if rules.grid else self._make_search()
-        self.confirmation_seeds = 0 if rules.grid or rules.seeds == 1 else rules.seeds
+        self.confirmation_seeds = rules.seeds if rules.confirms else 0
         self.screens = len(self.listed) != 1 or not self.confirmation_seeds
         self.baseline_seeds = self._baseline_seeds()
         if rules.max_runs and rules.max_runs < self.fewest_runs:

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from results.analysis import statistics
 from results.analysis.matches import Matches, score_of, weights_of
+from results.analysis.obstacles import LEAST_SCORE
 from results.analysis.statistics import Difference
 from results.store.records import Metric
 
+LEAST_OBJECTS = 20  # in a group whose difference is given
 OBLONG = 1.5  # the ratio of sides from which an object is wide or tall
 SIZES = {"small (under 32² px)": 0, "medium": 32**2, "large (from 96² px)": 96**2}  # each with its least area
 SHAPES = {"tall": 0, "square": 1 / OBLONG, "wide": OBLONG}  # each with its least width over height
@@ -26,7 +28,7 @@ class Group:
     name: str
     objects: int
     baseline: float  # its mean score
-    difference: Difference  # adjusted for the number of groups of its kind
+    difference: Difference | None  # None if it has too few objects, or if no run learnt to find them
 
 
 def break_down(
@@ -35,6 +37,7 @@ def break_down(
     images: Sequence[int],
     classes: Sequence[str],
     metric: Metric,
+    alpha: float = statistics.ALPHA,
 ) -> list[Group]:
     """Compare two sets of runs group by group.
 
@@ -44,6 +47,7 @@ def break_down(
         images: The indices of the images to use.
         classes: The names of the classes.
         metric: The metric to compare.
+        alpha: The chance that any interval among the groups of one kind misses.
     """
 
     def score_groups(matches: Matches) -> _RunScores:
@@ -58,7 +62,9 @@ def break_down(
         if siblings > 1:
             candidate_scores = [run[key][1] for run in candidate_runs]
             baseline_scores = [run[key][1] for run in baseline_runs]
-            difference = statistics.compare(candidate_scores, baseline_scores, comparisons=siblings)
+            difference = None
+            if objects >= LEAST_OBJECTS and max(*candidate_scores, *baseline_scores) >= LEAST_SCORE:
+                difference = statistics.compare(candidate_scores, baseline_scores, alpha, siblings)
             groups.append(Group(by, name, objects, float(np.mean(baseline_scores)), difference))
     return groups
 

@@ -34,7 +34,7 @@ class Additivity:
     excess: Difference  # the gain of ca, less those of ca_x and ca_y
 
 
-def axis_effects(candidates: Sequence[Candidate], scores: Scores) -> list[AxisEffect]:
+def axis_effects(candidates: Sequence[Candidate], scores: Scores, alpha: float) -> list[AxisEffect]:
     """Compare the values of each axis that has several."""
     scored_settings = [
         (setting, scores[candidate.network])
@@ -42,11 +42,13 @@ def axis_effects(candidates: Sequence[Candidate], scores: Scores) -> list[AxisEf
         if candidate.network in scores
         for setting in candidate.settings
     ]
-    effects = (_axis_effect(axis, scored_settings) for axis in Axes.model_fields)
+    effects = (_axis_effect(axis, scored_settings, alpha) for axis in Axes.model_fields)
     return [effect for effect in effects if effect]
 
 
-def _axis_effect(axis: str, scored_settings: Sequence[tuple[Setting, Sequence[float]]]) -> AxisEffect | None:
+def _axis_effect(
+    axis: str, scored_settings: Sequence[tuple[Setting, Sequence[float]]], alpha: float
+) -> AxisEffect | None:
     """Values are compared only between settings whose other axes are equal."""
     rows = [(setting, scores) for setting, scores in scored_settings if axis in setting]
     levels = list(dict.fromkeys(label(setting[axis]) for setting, _ in rows))
@@ -62,12 +64,12 @@ def _axis_effect(axis: str, scored_settings: Sequence[tuple[Setting, Sequence[fl
 
     tables = [[np.mean(by_level[level], axis=0) for level in levels] for by_level in complete]
     level_by_seed = np.mean(tables, axis=0)
-    best, worst, gap = statistics.axis_effect(level_by_seed)
+    best, worst, gap = statistics.axis_effect(level_by_seed, alpha)
     means = dict(zip(levels, level_by_seed.mean(1).tolist(), strict=True))
     return AxisEffect(axis, means, levels[best], levels[worst], gap)
 
 
-def additivity(candidates: Sequence[Candidate], scores: Scores) -> list[Additivity]:
+def additivity(candidates: Sequence[Candidate], scores: Scores, alpha: float) -> list[Additivity]:
     """Test each `ca` whose `ca_x` and `ca_y` were trained too."""
     if BASELINE.network not in scores:
         return []
@@ -81,5 +83,6 @@ def additivity(candidates: Sequence[Candidate], scores: Scores) -> list[Additivi
     for by_variant in by_other_values.values():
         if {"ca", "ca_x", "ca_y"} <= by_variant.keys():
             both, rows, columns = (scores[by_variant[variant].network] for variant in ("ca", "ca_x", "ca_y"))
-            excesses[by_variant["ca"].name] = statistics.interaction(both, rows, columns, scores[BASELINE.network])
+            excess = statistics.interaction(both, rows, columns, scores[BASELINE.network], alpha)
+            excesses[by_variant["ca"].name] = excess
     return [Additivity(name, excess) for name, excess in excesses.items()]

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from results.store.records import Metric, Score
-from results.sweep import Sweep
+from results.sweep import DataFacts, SplitFacts, Sweep
 
 LEAST_IMAGES = 20  # with objects, among those that a verdict is reached on
 LEAST_SCORE = 0.01  # a model that scores under one point has learnt nothing
@@ -23,34 +23,38 @@ Obstacle = Literal[
 
 def obstacle_before_training(sweep: Sweep) -> Obstacle | None:
     """What rules out a verdict, whatever the runs may score."""
-    if sweep.rules.seeds < 2:
-        return "one seed"
     if sweep.revision < 2 and sweep.setup.precision == "fp16" and sweep.recipe.get("optimizer") == "SGD":
         return "faulty training"  # version 0.1 began such runs with garbage as their momentum
-    if labelled_images(sweep) < LEAST_IMAGES:
+    if sweep.rules.seeds < 2:
+        return "one seed"
+    return obstacle_in_images(sweep.data, sweep.verdict_images)
+
+
+def obstacle_in_images(data: DataFacts, images: SplitFacts) -> Obstacle | None:
+    """What rules out any comparison on these images, which are the test split, val or a half of val."""
+    if labelled_images(images) < LEAST_IMAGES:
         return "too few images"
-    missing = missing_classes(sweep)
-    if missing and 2 * len(missing) >= len(trained_classes(sweep)):
+    missing = missing_classes(data, images)
+    if missing and 2 * len(missing) >= len(trained_classes(data)):
         return "missing classes"
-    if sweep.data.val_repeats_train and (sweep.rules.grid or not sweep.has_test_split):
+    if data.val_repeats_train and images != data.test:
         return "val repeats train"
     return None
 
 
-def labelled_images(sweep: Sweep) -> int:
-    """How many of the images that the verdict is reached on have objects."""
-    images = sweep.verdict_images
+def labelled_images(images: SplitFacts) -> int:
+    """How many of these images have objects. Version 0.1 did not count them, so for its sweeps this is a bound."""
     return min(images.images, images.boxes) if images.labelled_images is None else images.labelled_images
 
 
-def trained_classes(sweep: Sweep) -> list[int]:
+def trained_classes(data: DataFacts) -> list[int]:
     """The numbers of the classes that have objects in train."""
-    return [number for number, objects in enumerate(sweep.data.train.objects) if objects]
+    return [number for number, objects in enumerate(data.train.objects) if objects]
 
 
-def missing_classes(sweep: Sweep) -> list[str]:
-    """The classes that are trained on, but that the verdict's images have no object of."""
-    return [sweep.data.classes[number] for number in trained_classes(sweep) if not sweep.verdict_images.objects[number]]
+def missing_classes(data: DataFacts, images: SplitFacts) -> list[str]:
+    """The classes that are trained on, but that these images have no object of."""
+    return [data.classes[number] for number in trained_classes(data) if not images.objects[number]]
 
 
 def learnt_nothing(score: Score, metric: Metric) -> bool:

@@ -15,6 +15,7 @@ from scipy import special
 
 ALPHA = 0.05
 POWER = 0.8
+LARGEST_SD = 0.5  # that scores from 0 to 1 can have
 Interval = tuple[float, float]
 
 
@@ -49,7 +50,7 @@ def spread(scores: ArrayLike) -> Spread:
         return Spread(n, mean, extent)
     sd = float(values.std(ddof=1))
     low, high = sd * np.sqrt((n - 1) / special.chdtri(n - 1, [ALPHA / 2, 1 - ALPHA / 2]))
-    return Spread(n, mean, extent, sd, (float(low), min(float(high), 1.0)))
+    return Spread(n, mean, extent, sd, (min(float(low), LARGEST_SD), min(float(high), LARGEST_SD)))
 
 
 def critical_t(freedom: float, alpha: float) -> float:
@@ -150,17 +151,17 @@ def median_interval(values: ArrayLike) -> Interval:
     return float(ordered[rank]), float(ordered[-1 - rank])
 
 
-def axis_effect(levels: NDArray[np.float64]) -> tuple[int, int, Difference]:
+def axis_effect(levels: NDArray[np.float64], alpha: float) -> tuple[int, int, Difference]:
     """From levels × seeds scores, return the best level, the worst, and their gap, adjusted for every pair."""
     order = np.argsort(-levels.mean(1), kind="stable")
     best, worst = int(order[0]), int(order[-1])
-    return best, worst, compare(levels[best], levels[worst], comparisons=math.comb(len(order), 2))
+    return best, worst, compare(levels[best], levels[worst], alpha, comparisons=math.comb(len(order), 2))
 
 
-def interaction(both: ArrayLike, first: ArrayLike, second: ArrayLike, baseline: ArrayLike) -> Difference:
+def interaction(both: ArrayLike, first: ArrayLike, second: ArrayLike, baseline: ArrayLike, alpha: float) -> Difference:
     """From per-seed scores, test how far the gain of two parts together exceeds the sum of their own gains."""
     if_gains_add_up = np.add(first, second) - np.asarray(baseline)
-    return compare(both, if_gains_add_up)
+    return compare(both, if_gains_add_up, alpha)
 
 
 def trailing(scores: Sequence[Sequence[float]], risk: float) -> NDArray[np.bool_]:

@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from results.analysis import statistics
-from results.analysis.obstacles import Obstacle, learnt_nothing, obstacle_before_training
+from results.analysis.obstacles import Obstacle, learnt_nothing, obstacle_before_training, obstacle_in_images
 from results.analysis.resampling import LoadMatches, resampled_differences
 from results.analysis.statistics import Difference, Interval
 from results.plan import Evidence, Plan, Run
-from results.store.records import Look, Metric, Score
-from results.sweep import MAX_SEEDS, Sweep
+from results.store.records import Look, Metric, RunId, Score
+from results.sweep import MAX_SEEDS, SplitName, Sweep
 from search_spaces.candidates import BASELINE, Candidate
 
 Outcome = Literal["better", "inconclusive", "no useful gain", "worse"]
@@ -26,10 +26,11 @@ class Verdict:
     sentence: str = ""
     outcome: Outcome | None = None
     obstacle: Obstacle | None = None
+    advice: str | None = None  # what to do after an outcome. For an obstacle, the sentence has the remedy.
     candidate: str | None = None
     start: str | None = None  # how the candidate's modules start
     metric: Metric | None = None
-    split: Literal["test", "val half", "val"] | None = None
+    split: SplitName | None = None
     seeds: tuple[int, ...] = ()
     baseline_scores: tuple[float, ...] = ()
     candidate_scores: tuple[float, ...] = ()
@@ -40,9 +41,15 @@ class Verdict:
     level: float = 1 - statistics.ALPHA
     comparisons: int = 1  # for which the interval is adjusted
     interval_with_images: Interval | None = None
+    on_test: Difference | None = None  # the same comparison on the test split. Only a grid has it.
     detectable_gain: float | None = None
     seeds_to_settle: int | None = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def alpha(self) -> float:
+        """The chance that the interval misses, after the adjustments for looks and for comparisons."""
+        return (1 - self.level) / self.comparisons
 
 
 class Side(NamedTuple):
@@ -50,7 +57,7 @@ class Side(NamedTuple):
 
     candidate: Candidate
     scores: list[Score]  # one for each seed
-    diverged: int  # how many of those runs did
+    diverged: tuple[int, ...]  # the seeds on which it did
 
     def values(self, metric: Metric) -> tuple[float, ...]:
         return tuple(score.of(metric) for score in self.scores)
@@ -88,7 +95,7 @@ def sides_of(sweep: Sweep, plan: Plan, evidence: Evidence) -> dict[str, Side]:
         found = (evidence.runs.get(run.id) if sweep.rules.grid else evidence.held_out_score(run) for run in runs)
         scores = [score for score in found if score]
         if len(scores) == len(runs) and all(run.id in evidence.runs for run in runs):
-            diverged = sum(evidence.runs[run.id].status == "diverged" for run in runs)
+            diverged = tuple(run.seed for run in runs if evidence.runs[run.id].status == "diverged")
             sides[name] = Side(runs[0].candidate, scores, diverged)
     return sides
 
@@ -107,28 +114,25 @@ def judge(sweep: Sweep, plan: Plan, evidence: Evidence, look: int = 1) -> Verdic
     metric = sweep.rules.metric
     sound = [side for side in sides.values() if not side.diverged]
     if baseline.diverged or not sound:
-        return replace(_unjudged(sweep, next(iter(sides.values())), baseline), obstacle="diverged")
+        return Verdict(obstacle="diverged")
     if any(learnt_nothing(score, metric) for score in baseline.scores):
-        return replace(_unjudged(sweep, sound[0], baseline), obstacle="learnt nothing")
-    return _best_verdict(sweep, sound, baseline, look, comparisons_of(sweep, plan) if sweep.rules.grid else 1)
+        return Verdict(obstacle="learnt nothing")
+    verdict = _best_verdict(sweep, sound, baseline, look, comparisons_of(sweep, plan) if sweep.rules.grid else 1)
+    if plan.tests_screening:
+        return replace(verdict, on_test=_on_test(verdict, sweep, sides[str(verdict.candidate)].candidate, evidence))
+    return verdict
 
 
-def _unjudged(sweep: Sweep, side: Side, baseline: Side) -> Verdict:
-    """A verdict that only holds the scores."""
-    split: Literal["test", "val half", "val"] = "val"
-    if not sweep.rules.grid and sweep.has_test_split:
-        split = "test"
-    elif sweep.val_half:
-        split = "val half"
-    return Verdict(
-        candidate=side.candidate.name,
-        start=side.candidate.init,
-        metric=sweep.rules.metric,
-        split=split,
-        seeds=tuple(score.seed for score in baseline.scores),
-        baseline_scores=baseline.values(sweep.rules.metric),
-        candidate_scores=side.values(sweep.rules.metric),
-    )
+def _on_test(verdict: Verdict, sweep: Sweep, candidate: Candidate, evidence: Evidence) -> Difference | None:
+    """Repeat a grid's comparison on the test split. None if that split cannot bear one."""
+    metric = sweep.rules.metric
+    ours = [evidence.tests.get(RunId(candidate.network, seed)) for seed in verdict.seeds]
+    theirs = [evidence.tests.get(RunId(BASELINE.network, seed)) for seed in verdict.seeds]
+    scores = [score.of(metric) for score in ours if score]
+    baseline_scores = [score.of(metric) for score in theirs if score and not learnt_nothing(score, metric)]
+    if not len(scores) == len(baseline_scores) == len(verdict.seeds) or obstacle_in_images(sweep.data, sweep.data.test):
+        return None
+    return statistics.compare(scores, baseline_scores, 1 - verdict.level, verdict.comparisons)
 
 
 def _best_verdict(sweep: Sweep, sides: Sequence[Side], baseline: Side, look: int, comparisons: int) -> Verdict:
@@ -150,16 +154,22 @@ def _best_verdict(sweep: Sweep, sides: Sequence[Side], baseline: Side, look: int
         seeds_to_settle = statistics.seeds_to_settle(difference.mean, difference.sd, min_gain, next_alpha, more_seeds)
     baseline_mean = float(np.mean(baseline_scores))
     detectable = statistics.detectable_gain(difference.sd, difference.n, alpha / comparisons)
-    return replace(
-        _unjudged(sweep, sides[best], baseline),
+    return Verdict(
         outcome=outcome,
+        candidate=sides[best].candidate.name,
+        start=sides[best].candidate.init,
+        metric=metric,
+        split=sweep.verdict_split,
+        seeds=tuple(score.seed for score in baseline.scores),
+        baseline_scores=baseline_scores,
+        candidate_scores=sides[best].values(metric),
         difference=difference.mean,
         interval=statistics.within_reach(difference.interval, baseline_mean),
         p=difference.p,
         look=look,
         level=1 - alpha,
         comparisons=comparisons,
-        detectable_gain=detectable if detectable <= 1 - baseline_mean else None,
+        detectable_gain=detectable if 0 < detectable <= 1 - baseline_mean else None,
         seeds_to_settle=seeds_to_settle,
     )
 
@@ -173,9 +183,8 @@ def with_image_interval(verdict: Verdict, sweep: Sweep, side: Side, baseline: Si
     """Add the interval that also covers the choice of images."""
     metric, images = sweep.rules.metric, verdict_image_indices(sweep)
     resampled = resampled_differences(side.scores, baseline.scores, images, metric, load)
-    difference: Difference = statistics.compare(verdict.candidate_scores, verdict.baseline_scores)
-    alpha = (1 - verdict.level) / verdict.comparisons
-    interval = statistics.with_image_noise(difference, resampled, len(images), alpha)
+    difference = statistics.compare(verdict.candidate_scores, verdict.baseline_scores)
+    interval = statistics.with_image_noise(difference, resampled, len(images), verdict.alpha)
     return replace(
         verdict, interval_with_images=statistics.within_reach(interval, float(np.mean(verdict.baseline_scores)))
     )

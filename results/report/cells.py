@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from results.analysis.statistics import Difference, Interval, Spread
+from results.sweep import SplitName
+from search_spaces.text import counted
 
 NOTHING = "–"
+SPLIT_NAMES: dict[SplitName, str] = {"test": "the test split", "val half": "the held-out half of val", "val": "val"}
 
 
 def points(score: float | None) -> str:
@@ -14,7 +17,7 @@ def points(score: float | None) -> str:
 
 def signed_points(difference: float) -> str:
     """Write a difference, such as `+0.35`."""
-    return f"{100 * difference:+.2f}"
+    return f"{100 * difference:+z.2f}"
 
 
 def span(interval: Interval) -> str:
@@ -23,6 +26,11 @@ def span(interval: Interval) -> str:
 
 def percent(level: float) -> str:
     return f"{100 * level:.4g}%"
+
+
+def seeds_of(count: int, total: int) -> str:
+    """Write `on 2 of 5 seeds`."""
+    return f"on {count} of {counted(total, 'seed')}"
 
 
 def per_seed(scores: Iterable[float | None]) -> str:

@@ -91,6 +91,8 @@ def differences(summary: Summary, shown: Sequence[CandidateSummary]) -> Figure |
         per_seed = np.subtract(verdict.candidate_scores, verdict.baseline_scores).tolist()
         label = f"confirmation: {verdict.candidate}"
         rows.append(_ForestRow(label, verdict.difference, verdict.interval, per_seed, ACCENT))
+        if not summary.screened:
+            return _forest(rows, summary.metric)  # a lone candidate has no other runs
     baseline = summary.candidates[0].of(summary.metric).scores
     for candidate in shown:
         measured = candidate.of(summary.metric)
@@ -105,12 +107,12 @@ def differences(summary: Summary, shown: Sequence[CandidateSummary]) -> Figure |
 def groups(all_groups: Sequence[Group], metric: Metric) -> Figure | None:
     """The verdict's difference for the largest classes, and for each size and shape."""
     colours = dict(zip(("class", "size", "shape"), _COLOURS, strict=False))
-    classes = [group for group in all_groups if group.by == "class"]
+    classes = [group for group in all_groups if group.by == "class" and group.difference]
     largest = sorted(classes, key=lambda group: -group.objects)[:MOST_CLASSES]
     rows = [
         _ForestRow(group.name, group.difference.mean, group.difference.interval, [], colours[group.by])
         for group in all_groups
-        if group.by != "class" or group in largest
+        if group.difference and (group.by != "class" or group in largest)
     ]
     return _forest(rows, metric)
 
@@ -239,6 +241,6 @@ def gain_against_cost(costs: Sequence[tuple[CandidateSummary, Cost]], summary: S
         axes.axhline(0, color="black", linewidth=0.8)
         axes.plot(0, 0, "+", color="black", markersize=9)
         axes.set_xlabel(title)
-    parameter_axes.set_ylabel("Difference, in points" if summary.grid else "Screening difference, in points")
+    parameter_axes.set_ylabel("Screening difference, in points" if summary.screened else "Difference on val, in points")
     figure.legend(frameon=False, loc="outside lower center", ncols=4)
     return figure

@@ -19,7 +19,7 @@ _LATEX_ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "*": "{*}",
     "±": r"$\pm$",
     "²": r"$^2$",
-    "–": "--",
+    "–": r"\textendash{}",
     UNREADABLE: "?",
 }
 _FORMULA_STARTS = tuple("=+-@\t\r")
@@ -49,6 +49,7 @@ def to_markdown(table: Table) -> str:
 
 def _latex_text(text: str) -> str:
     escaped = "".join(_LATEX_ESCAPES.get(char, char) for char in one_line(text))
+    escaped = re.sub(r"-(?=-)", "-{}", escaped)  # an option such as --seeds must not become a dash
     return re.sub(r"(?<![\w-])-(?=\d)", "$-$", escaped)  # a minus sign, not a hyphen
 
 

@@ -1,5 +1,7 @@
 """The Methods paragraph for a paper. It says only what this sweep really did."""
 
+from pydantic_core import to_jsonable_python
+
 from results.analysis.summary import Summary
 from results.plan import Plan
 from results.report.cells import listed, percent
@@ -7,6 +9,7 @@ from results.store.records import METRICS
 from results.sweep import Sweep
 from search_spaces.candidates import BASELINE, label
 from search_spaces.recipe import Recipe
+from search_spaces.space import Axes
 from search_spaces.text import counted
 from search_spaces.variants import VARIANTS
 
@@ -41,20 +44,25 @@ def _candidates(sweep: Sweep, plan: Plan) -> list[str]:
     modules = [VARIANTS[variant].title if variant in VARIANTS else variant for variant in values_of("variant")]
     starts = [_STARTS[init] for init in dict.fromkeys(candidate.init for candidate in candidates) if init]
     stages = values_of("stages")
-    place = f"the stages {stages[0]}" if len(stages) == 1 else f"one of these sets of stages: {listed(stages, 20)}"
+    if len(stages) > 1:
+        place = f"one of these sets of stages: {listed(stages, 20)}"
+    else:
+        place = f"the stages {stages[0]}" if "+" in stages[0] else f"the stage {stages[0]}"
+    subject = "The modules were" if len(modules) > 1 else "The module was"
     sentences = [
         f"We compared {counted(len(candidates), 'candidate')} with an unmodified {sweep.recipe['model']}.",
-        f"The modules were {listed(modules, 20)}, placed after {place}." if len(modules) > 1 else
-        f"The module was {modules[0]}, placed after {place}.",
-    ]  # fmt: skip
-    axes = ("reduction", "k", "frequencies", "basis", "activation")
-    if others := [f"{axis} {listed(values)}" for axis in axes if (values := values_of(axis))]:
+        f"{subject} {listed(modules, 20)}, placed after {place}.",
+    ]
+    axes = [axis for axis in Axes.model_fields if axis not in ("variant", "stages", "init")]
+    if sweep.space.searches_frequencies:
+        axes.remove("frequencies")  # the sentence on the search says where they came from
+    if others := [f"{axis} {listed(values, 20)}" for axis in axes if (values := values_of(axis))]:
         sentences.append(f"The settings were: {'; '.join(others)}.")
     return [*sentences, f"The modules used {', or '.join(starts)}."]
 
 
 def _training(sweep: Sweep) -> list[str]:
-    recipe, data = sweep.recipe, sweep.data
+    recipe, data = to_jsonable_python(sweep.recipe), sweep.data  # as a store holds it, with lists for tuples
     pretrained = recipe.get("pretrained", True)
     weights = pretrained if isinstance(pretrained, str) else recipe["model"]
     origin = f"from the weights {weights}" if pretrained and str(weights).endswith(".pt") else "from scratch"
@@ -82,17 +90,23 @@ def _design(sweep: Sweep, plan: Plan, summary: Summary) -> list[str]:
     rules, data, verdict = sweep.rules, sweep.data, summary.verdict
     if rules.grid:
         on_test = f" and on {data.test.images:,} test images" if plan.tests_screening else ""
+        has_failures = any(candidate.status == "failed" for candidate in summary.candidates)
+        subject = "Every network that did not fail" if has_failures else "Every network"
         sentences = [
-            f"Every network was trained on the same {counted(rules.seeds, 'seed')}, "
+            f"{subject} was trained on the same {counted(rules.seeds, 'seed')}, "
             f"and scored on {data.val.images:,} validation images{on_test}."
         ]
     else:
-        sentences = [*_screening(sweep, plan), *_confirmation(sweep, plan)]
+        sentences = [*_screening(sweep, plan), *_confirmation(sweep, plan, summary)]
     if verdict.outcome:
         adjusted = f", Bonferroni-adjusted for {verdict.comparisons} candidates" if verdict.comparisons > 1 else ""
         sentences.append(
             f"The interval is a {percent(verdict.level)} paired t interval on per-seed differences{adjusted}."
         )
+    else:
+        sentences.append(f"The runs support no verdict ({verdict.obstacle}).")
+    if verdict.look > 1:
+        sentences.append(f"Its level allows for {counted(verdict.look - 1, 'earlier look')} at the same question.")
     return sentences
 
 
@@ -108,25 +122,28 @@ def _screening(sweep: Sweep, plan: Plan) -> list[str]:
     return [*sentences, f"Candidates were screened on {images:,} validation images, with {seeds}."]
 
 
-def _confirmation(sweep: Sweep, plan: Plan) -> list[str]:
-    if not plan.confirmation or not plan.finalist:
+def _confirmation(sweep: Sweep, plan: Plan, summary: Summary) -> list[str]:
+    if len(summary.confirmation) < 2 or not plan.finalist:
         return ["No candidate was confirmed on further seeds."]
     count = sweep.verdict_images.images
     if sweep.has_test_split:
         images = f"{count:,} test images"
     elif sweep.val_half:
-        images = f"{count:,} validation images that were held out from the screening"
+        images = f"{count:,} validation images that were held out for this purpose"
     else:
         images = f"the same {count:,} validation images" if plan.screened else f"{count:,} validation images"
     subject = f"The finalist, {plan.finalist.name}, and the baseline were then" if plan.screened else "Both were"
     seeds = plan.confirmation_seeds
-    return [f"{subject} trained on {len(seeds)} fresh seeds ({seeds[0]} to {seeds[-1]}), and scored on {images}."]
+    kind = "fresh seed" if summary.verdict.look == 1 else "seed"
+    return [f"{subject} trained on {counted(len(seeds), kind)} ({seeds[0]} to {seeds[-1]}), and scored on {images}."]
 
 
 def _gaps(summary: Summary) -> list[str]:
     sentences = []
-    if diverged := [candidate.name for candidate in summary.candidates if candidate.diverged]:
-        sentences.append(f"No mean is given for networks that diverged on any seed: {listed(diverged)}.")
+    diverged = [candidate.name for candidate in summary.candidates if candidate.diverged]
+    diverged += [side.name for side in summary.confirmation if None in side.scores and side.name not in diverged]
+    if diverged:
+        sentences.append(f"These networks diverged on some seeds, and no mean includes such a run: {listed(diverged)}.")
     if failed := [candidate.name for candidate in summary.candidates if candidate.status == "failed"]:
         sentences.append(f"These networks failed to train: {listed(failed)}.")
     if summary.start:

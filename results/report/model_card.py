@@ -37,7 +37,9 @@ def model_card(
         rows[score_title] = f"{score} for seed {exported.seed}."
         if len(all_runs) > 1:
             average = points(mean(run.of(metric) for run in all_runs))
-            rows[score_title] += f" It is the best of {len(all_runs)} runs, so expect less. Their mean is {average}."
+            rows[score_title] += (
+                f" It is the best of {len(all_runs)} runs, so expect less on new images. Their mean is {average}."
+            )
         if start:
             rows["Your starting model"] = (
                 f"{start.name} scores {points(start.of(metric))} on val, without any training."

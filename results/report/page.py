@@ -23,8 +23,7 @@ def render_report(inputs: ReportInputs) -> dict[str, bytes]:
     files = {}
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     with matplotlib.rc_context(figures.STYLE), warnings.catch_warnings(action="ignore"):  # of glyphs that a font lacks
-        sections = {name: make_section(inputs) for name, make_section in SECTIONS.items()}
-        sections = {name: section for name, section in sections.items() if section.figure or section.table}
+        sections = {name: section for name, make_section in SECTIONS.items() if (section := make_section(inputs))}
         for name, section in sections.items():
             if section.figure:
                 files[f"figures/{name}.svg"] = figures.render(section.figure, "svg")

@@ -2,14 +2,23 @@
 
 from collections.abc import Sequence
 
-from results.analysis.breakdown import Group
+from results.analysis.breakdown import LEAST_OBJECTS, Group
 from results.analysis.summary import CandidateSummary, Summary
-from results.report.cells import NOTHING, difference_with_interval, mean_and_sd, percent, points
+from results.report.cells import (
+    NOTHING,
+    SPLIT_NAMES,
+    difference_with_interval,
+    mean_and_sd,
+    percent,
+    points,
+    signed_points,
+    span,
+)
 from results.report.markup import Table
-from results.report.verdict_text import SPLIT_NAMES
 from results.store.records import METRICS, Cost
 
 WIDEST_LATENCY_INTERVAL = 0.2  # of the baseline's time. A wider one means that the machine was busy.
+NOT_TRAINED = "not trained"
 
 
 def start_name(summary: Summary) -> str:
@@ -17,18 +26,54 @@ def start_name(summary: Summary) -> str:
     return f"start ({summary.start.name})" if summary.start else ""
 
 
+def val_caveat(summary: Summary) -> str:
+    """Why the table of scores on val is not the result. It is empty if it is the result."""
+    if summary.screened:
+        return "These runs only chose the finalist. The leaders were partly lucky, so this is not their gain."
+    if summary.verdict_split != "val":
+        return f"The verdict does not use these scores, but those on {SPLIT_NAMES[summary.verdict_split]}."
+    return ""
+
+
+def _caption(summary: Summary, images: str, has_differences: bool) -> str:
+    caption = f"Mean ± SD over seeds on {images}, in points."
+    if not has_differences:
+        return f"{caption} These runs cannot show a difference from the baseline, so none is given."
+    caption += (
+        f" Differences are in {METRICS[summary.metric]}, from the baseline, with {percent(summary.level)} intervals"
+    )
+    if len(summary.candidates) > 2:
+        return f"{caption} that are adjusted for the number of candidates."
+    return f"{caption}."
+
+
+def confirmation_table(summary: Summary) -> Table | None:
+    """The scores that the verdict of a race, or on a lone candidate, rests on."""
+    if not summary.confirmation:
+        return None
+    verdict, rows = summary.verdict, []
+    if summary.start and summary.start.held_out:
+        rows.append([start_name(summary), NOT_TRAINED, points(summary.start.held_out[summary.metric]), ""])
+    for side in summary.confirmation:
+        scores = " ".join("diverged" if score is None else points(score) for score in side.scores)
+        difference = ""
+        if side.name == verdict.candidate and verdict.interval and verdict.difference is not None:
+            difference = f"{signed_points(verdict.difference)} ({span(verdict.interval)})"
+        rows.append([side.name, scores, mean_and_sd(side.spread), difference])
+    caption = f"Confirmation: {METRICS[summary.metric]} on {SPLIT_NAMES[summary.verdict_split]}, in points."
+    if verdict.outcome:
+        caption += f" The difference has a {percent(verdict.level)} interval."
+    return Table(caption, ["Candidate", "Per seed", "Mean ± SD", "Difference"], rows)
+
+
 def main_table(summary: Summary) -> Table:
-    caption = f"Mean ± SD over seeds on val, in points. Differences in {METRICS[summary.metric]} are from the baseline"
-    if summary.grid:
-        caption += f", with joint {percent(summary.verdict.level)} intervals."
-    elif len(summary.candidates) > 2:
-        caption += ". These are screening scores, which favour the lucky. They are not the gain."
-    else:
-        caption += "."
+    """Every candidate's scores on val."""
+    has_differences = any(candidate.of(summary.metric).difference for candidate in summary.candidates)
+    caption = [_caption(summary, "val", has_differences), val_caveat(summary), summary.verdict.sentence]
     rows = [
         [
             candidate.name,
-            f"{candidate.extra_params or 0:,}",
+            NOTHING if candidate.extra_params is None else f"{candidate.extra_params:,}",
             str(candidate.n),
             *(mean_and_sd(candidate.of(metric).spread) for metric in METRICS),
             difference_with_interval(candidate.of(summary.metric).difference),
@@ -37,9 +82,9 @@ def main_table(summary: Summary) -> Table:
     ]
     if summary.start:
         scores = [points(summary.start.of(metric)) for metric in METRICS]
-        rows.insert(0, [start_name(summary), "0", "not trained", *scores, ""])
+        rows.insert(0, [start_name(summary), "0", NOT_TRAINED, *scores, ""])
     header = ["Candidate", "Extra parameters", "Seeds", *METRICS.values(), "Difference"]
-    return Table(f"{caption} {summary.verdict.sentence}", header, rows)
+    return Table(" ".join(filter(None, caption)), header, rows)
 
 
 def grid_test_table(summary: Summary) -> Table | None:
@@ -53,11 +98,12 @@ def grid_test_table(summary: Summary) -> Table | None:
         for candidate in summary.candidates
         if candidate.test
     ]
-    caption = (
-        f"Mean ± SD over seeds on the test split, in points. Differences in {METRICS[summary.metric]} are from the "
-        f"baseline, with joint {percent(summary.verdict.level)} intervals."
-    )
-    return Table(caption, ["Candidate", *METRICS.values(), "Difference"], rows) if rows else None
+    if not rows:
+        return None
+    caption = _caption(summary, SPLIT_NAMES["test"], has_differences=any(row[-1] for row in rows))
+    if summary.start and summary.start.held_out:
+        rows.insert(0, [start_name(summary), *(points(summary.start.held_out[metric]) for metric in METRICS), ""])
+    return Table(caption, ["Candidate", *METRICS.values(), "Difference"], rows)
 
 
 def group_table(summary: Summary, groups: Sequence[Group]) -> Table | None:
@@ -66,8 +112,10 @@ def group_table(summary: Summary, groups: Sequence[Group]) -> Table | None:
         return None
     caption = (
         f"{verdict.candidate} against the baseline, in {METRICS[summary.metric]} points on "
-        f"{SPLIT_NAMES[verdict.split]}. The 95% intervals hold jointly within each kind of group."
+        f"{SPLIT_NAMES[verdict.split]}. The intervals are adjusted for the number of groups of each kind."
     )
+    if not all(group.difference for group in groups):
+        caption += f" A group has no difference if it has under {LEAST_OBJECTS} objects, or if no run found them."
     rows = [
         [group.by, group.name, f"{group.objects:,}", points(group.baseline), difference_with_interval(group.difference)]
         for group in groups
@@ -97,9 +145,9 @@ def cost_table(costs: Sequence[tuple[CandidateSummary, Cost]]) -> Table | None:
 
     _, first = costs[0]
     caption = (
-        f"For each image, fused, in float32 and with batch {first.batch}, on {first.device}. Each candidate is timed "
-        "in turn with the baseline, and its extra time is given as a 95% interval. GFLOPs count convolutions and "
-        f"matrix products, of which the baseline has {first.baseline_gflops:.3f}."
+        f"Times are for one image on {first.device}, with the fused model in float32 and batch {first.batch}. "
+        "Each candidate is timed in turn with the baseline. Its extra time is a 95% interval. "
+        f"GFLOPs count convolutions and matrix products. The baseline has {first.baseline_gflops:.3f} GFLOPs."
     )
     if not all(reliable_slowdown(cost) for _, cost in costs):
         caption += " A dash is a time that varied too much. Repeat the command on an idle machine to measure it."

@@ -13,7 +13,6 @@ from results.analysis.summary import CandidateSummary, Summary
 from results.report import tables
 from results.report.cells import difference_with_interval, listed, per_seed, percent, points
 from results.report.findings import DEMONSTRATION, findings
-from results.report.verdict_text import SPLIT_NAMES
 from results.store.records import METRICS, Metric
 from results.sweep import DataFacts
 from search_spaces.text import counted, printable
@@ -88,13 +87,16 @@ def print_summary(console: Console, summary: Summary) -> None:
         for candidate in summary.candidates[1:]
     ]
     print_table(console, NETWORK_HEADER, networks)
+    if caveat := tables.val_caveat(summary):
+        say(console, caveat)
     for metric in METRICS:
         _print_val_scores(console, summary, metric)
     if on_test := tables.grid_test_table(summary):
         say(console, "On the test split, in points", "bold")
-        print_table(console, on_test.header, on_test.rows)
-    if not summary.grid:
-        _print_confirmation(console, summary)
+        print_table(console, _lower_case(on_test.header), on_test.rows)
+    if confirmation := tables.confirmation_table(summary):
+        say(console, confirmation.caption, "bold")
+        print_table(console, _lower_case(confirmation.header), confirmation.rows)
     for line in findings(summary):
         say(console, line)
     print_failures(console, summary.failures)
@@ -113,17 +115,16 @@ def print_summary(console: Console, summary: Summary) -> None:
         say(console, f"  {note}")
     if summary.data.demonstration:
         say(console, f"  {DEMONSTRATION}")
+    if verdict.advice:
+        say(console, f"What to do: {verdict.advice}")
 
 
 def _print_val_scores(console: Console, summary: Summary, metric: Metric) -> None:
-    title = f"{METRICS[metric]} on val, in points"
-    if not summary.grid and len(summary.candidates) > 2:
-        title += ". These runs only chose the finalist, so their differences are not the gain."
-    say(console, title, "bold")
-    level = percent(summary.verdict.level if summary.grid else 0.95)
+    say(console, f"{METRICS[metric]} on val, in points", "bold")
+    level = percent(summary.level)
     rows = [_score_cells(candidate, metric) for candidate in summary.candidates]
     if summary.start:
-        rows.insert(0, [tables.start_name(summary), "", points(summary.start.of(metric)), "", "", "not trained"])
+        rows.insert(0, [tables.start_name(summary), "", points(summary.start.of(metric)), "", "", tables.NOT_TRAINED])
     print_table(console, ["candidate", "per seed", "mean", "SD", f"against baseline ({level})", "note"], rows)
 
 
@@ -144,15 +145,6 @@ def _score_cells(candidate: CandidateSummary, metric: Metric) -> list[str]:
     ]
 
 
-def _print_confirmation(console: Console, summary: Summary) -> None:
-    verdict = summary.verdict
-    if not verdict.split:
-        return
-    say(console, f"Confirmation: {METRICS[summary.metric]} on {SPLIT_NAMES[verdict.split]}, in points", "bold")
-    rows = [
-        ["baseline", per_seed(verdict.baseline_scores)],
-        [str(verdict.candidate), per_seed(verdict.candidate_scores)],
-    ]
-    if summary.start:
-        rows.insert(0, [tables.start_name(summary), points(summary.start.held_out)])
-    print_table(console, ("candidate", "per seed"), rows)
+def _lower_case(header: Sequence[str]) -> list[str]:
+    """Begin each title of a report's table with a small letter, as the terminal's own tables do."""
+    return [title[0].lower() + title[1:] for title in header]
