@@ -19,7 +19,7 @@ from search_spaces.errors import InputError
 from search_spaces.hashing import digest, sha256
 from trainables.cache import recall, remember
 from trainables.data.dataset import Sample
-from trainables.data.near_copies import make_thumbnail
+from trainables.data.near_copies.sketch import Sketch, make_sketch
 
 _UNDECODABLE = {".heic", ".heif", ".dng", ".gif"}
 IMAGE_SUFFIXES = {".avif", ".bmp", ".jfif", ".jp2", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp"}
@@ -33,10 +33,10 @@ class ImageFacts(NamedTuple):
     sha256: str
     height: int
     width: int
-    thumbnail: bytes  # for the search for near-copies
+    sketch: Sketch  # for the search for near-copies
 
 
-_CHECKED = TypeAdapter(dict[str, ImageFacts], config=ConfigDict(ser_json_bytes="hex", val_json_bytes="hex"))
+_CHECKED = TypeAdapter(dict[str, ImageFacts], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 
 
 def check_images(paths: Sequence[Path]) -> list[ImageFacts | InputError]:
@@ -74,7 +74,7 @@ def _facts_or_fault(path: Path) -> ImageFacts | InputError:
     except InputError as error:
         return InputError(str(error))  # without the traceback, which would keep the file's bytes in memory
     height, width, _ = pixels.shape
-    return ImageFacts(sha256(data), height, width, make_thumbnail(pixels).tobytes())
+    return ImageFacts(sha256(data), height, width, make_sketch(pixels))
 
 
 def _read_image_file(path: Path) -> bytes:

@@ -20,7 +20,7 @@ from trainables.data.formats.boxes import Box
 from trainables.data.images import ImageFacts, check_images
 from trainables.data.layout.data_yaml import MAX_CLASSES
 from trainables.data.layout.find import Layout, Listing, find_layout
-from trainables.data.near_copies import SIDE, group_near_copies
+from trainables.data.near_copies.search import Picture, group_near_copies
 from trainables.data.splits import Groups, separate
 
 MOST_FAULTS_SHOWN = 200  # in an error message. A file in the cache lists them all.
@@ -157,11 +157,10 @@ def _near_copy_groups(images: Sequence[_Image]) -> Groups:
     """Search once for each set of images on this machine. Their order and their splits do not matter."""
     by_content = {image.facts.sha256: image for image in sorted(images, key=lambda image: image.path.name)}
     distinct = [by_content[sha256] for sha256 in sorted(by_content)]
-    file_names = [image.path.name for image in distinct]
-
-    def search() -> list[int]:
-        pixels = np.frombuffer(b"".join(image.facts.thumbnail for image in distinct), np.uint8)
-        return group_near_copies(pixels.reshape(-1, SIDE, SIDE), file_names) if distinct else []
-
-    groups = cached("near-copies", digest(sorted(by_content), file_names), TypeAdapter(list[int]), search)
+    outlines = [sorted((box.x, box.y, box.width, box.height) for box in image.boxes) for image in distinct]
+    pictures = [
+        Picture(image.path.name, image.facts.sketch, boxes) for image, boxes in zip(distinct, outlines, strict=True)
+    ]
+    key = digest(sorted(by_content), [picture.file_name for picture in pictures], outlines)
+    groups = cached("near-copies", key, TypeAdapter(list[int]), lambda: group_near_copies(pictures))
     return {image.facts.sha256: group for image, group in zip(distinct, groups, strict=True)}
