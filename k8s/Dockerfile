@@ -11,6 +11,7 @@ COPY k8s/requirements.txt /src/requirements.txt
 RUN python3 -m venv /opt/attnsweep && /opt/attnsweep/bin/pip install --no-cache-dir -r /src/requirements.txt
 
 COPY pyproject.toml README.md LICENSE _attnsweep.py /src/
+COPY attnsweep /src/attnsweep
 COPY orchestrator /src/orchestrator
 COPY results /src/results
 COPY search_spaces /src/search_spaces

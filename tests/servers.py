@@ -36,7 +36,7 @@ def manifests(name, folder, **settings):
 
 
 def only(documents, kind):
-    [found] = [each for each in documents if each["kind"] == kind]
+    [found] = [document for document in documents if document["kind"] == kind]
     return found
 
 

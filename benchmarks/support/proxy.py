@@ -19,7 +19,8 @@ class FaultyProxy(socketserver.ThreadingTCPServer):
         self.refusals = 0  # requests still to be answered with 503
         self.truncations = 0  # large replies still to be cut short
         self.records = math.inf  # runs that may still finish: the records of any others are answered with 503
-        self.cut = False
+        self.cut = False  # while it is set, each request ends its connection
+        self.dropped = 0  # requests that did so
         self.stall_next_checkpoint = False
         self.stalled = threading.Event()  # set once an upload hangs, part of the way through
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -47,7 +48,10 @@ class _Relay(socketserver.BaseRequestHandler):
         with suppress(OSError), socket.create_connection(("127.0.0.1", proxy.port)) as upstream:
             threading.Thread(target=self._replies, args=(upstream,), daemon=True).start()
             allowance = None
-            while (data := self.request.recv(2**16)) and not proxy.cut:
+            while data := self.request.recv(2**16):
+                if proxy.cut:
+                    proxy.dropped += 1
+                    break
                 line = data[:500].partition(b"\r\n")[0]
                 if line.endswith(b" HTTP/1.1") and proxy.refuses(line):
                     head = f"HTTP/1.1 503 Slow Down\r\nContent-Length: {len(_BUSY)}\r\nConnection: close\r\n\r\n"

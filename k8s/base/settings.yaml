@@ -4,6 +4,6 @@ kind: ConfigMap
 metadata:
   name: attnsweep-settings
 data:
-  IMAGE: attnsweep:0.1.0
+  IMAGE: attnsweep:0.2.0
   BUCKET: attnsweep
   ARGUMENTS: --space ca_reduction

@@ -60,13 +60,14 @@ class FolderStore(Store):
         found = {}
         with self._explained("read"):
             for parent, _, files in os.walk(self.root / folder, onerror=unless_absent):
-                prefix = Path(parent).relative_to(self.root).as_posix()
+                subfolder = Path(parent).relative_to(self.root)
                 for file in files:
                     if file.startswith("."):  # not yet whole
                         continue
                     with suppress(FileNotFoundError):
                         status = Path(parent, file).stat()
-                        found[f"{prefix}/{file}"] = Listed(f"{status.st_size} {status.st_mtime_ns}", status.st_size)
+                        name = (subfolder / file).as_posix()
+                        found[name] = Listed(f"{status.st_size} {status.st_mtime_ns}", status.st_size)
         return found
 
     def delete(self, name: str) -> None:

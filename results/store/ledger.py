@@ -17,6 +17,7 @@ from results.store.address import RETRY_SECONDS, open_store
 from results.store.base import Listed, LostFile, Store, StoreError, StoreUnavailable
 from results.store.records import (
     FORMAT,
+    AboutRun,
     Cost,
     Device,
     Failure,
@@ -34,11 +35,11 @@ from search_spaces.errors import InputError
 from search_spaces.hashing import sha256
 
 R = TypeVar("R", bound=Record)
+A = TypeVar("A", bound=AboutRun)
 BlobKind = Literal["weights", "matches", "inputs"]
 HEARTBEAT_SECONDS = 20
 INDEX_LAG = 100  # records that may be missing from an experiment's index
 THREADS = 16  # for many small requests
-_INDEX = TypeAdapter(dict[str, tuple[str, RunRecord]])
 # Our records are named by hashes. Any other file in the store is the user's, and is left alone.
 _RECORD_NAME = re.compile(
     r"""
@@ -177,22 +178,31 @@ class Ledger:
         self._write(f"runs/{experiment}/{file}", record)
 
     def runs(self, experiment: str, refresh_index: bool = False) -> dict[RunId, RunRecord]:
-        """Read all of an experiment's runs.
+        """Read all of an experiment's runs. `refresh_index` also covers their scores on test and on halves of val."""
+        runs = self._read_indexed(f"runs/{experiment}", RunRecord, experiment, refresh_index)
+        if refresh_index and len(runs) >= INDEX_LAG:
+            self._read_indexed(f"tests/{experiment}", Score, f"{experiment}-tests", refresh=True)
+            self._read_indexed(f"halves/{experiment}", HalfScores, f"{experiment}-halves", refresh=True)
+        return runs
 
-        The index is a copy of many records, which spares a request for each.
+    def _read_indexed(self, folder: str, kind: type[A], index_name: str, refresh: bool = False) -> dict[RunId, A]:
+        """Read the records below a folder, with the help of an index.
+
+        An index is a copy of many records, which spares a request for each.
         An entry in it counts only if the listing shows that its record has not changed.
         """
-        tokens = {name: listed.token for name, listed in self.list_records(f"runs/{experiment}").items()}
-        records: dict[str, RunRecord] = {}
+        tokens = {name: listed.token for name, listed in self.list_records(folder).items()}
+        shape = TypeAdapter(dict[str, tuple[str, kind]])  # type: ignore[valid-type]
+        records: dict[str, A] = {}
         if len(tokens) >= INDEX_LAG:
             with suppress(ValidationError):
-                index = _INDEX.validate_json(self.store.get(f"index/{experiment}.json") or b"{}")
+                index = shape.validate_json(self.store.get(f"index/{index_name}.json") or b"{}")
                 records = {name: record for name, (token, record) in index.items() if tokens.get(name) == token}
         missing = tokens.keys() - records.keys()
-        records |= self._read_many(missing, RunRecord)
-        if refresh_index and len(missing) >= INDEX_LAG:
+        records |= self._read_many(missing, kind)
+        if refresh and len(missing) >= INDEX_LAG:
             index = {name: (tokens[name], record) for name, record in records.items()}
-            self.store.put(f"index/{experiment}.json", _INDEX.dump_json(index))
+            self.store.put(f"index/{index_name}.json", shape.dump_json(index))
         return {record.run_id: record for record in records.values()}
 
     def test(self, experiment: str, split: str, run: RunId) -> Score | None:
@@ -203,14 +213,14 @@ class Ledger:
         self._write(f"tests/{experiment}/{split}/{score.run_id.key(experiment)}.json", score)
 
     def tests(self, experiment: str, split: str) -> dict[RunId, Score]:
-        return {score.run_id: score for score in self.read_folder(f"tests/{experiment}/{split}", Score)}
+        return self._read_indexed(f"tests/{experiment}/{split}", Score, f"{experiment}-tests")
 
     def save_halves(self, experiment: str, half: str, scores: HalfScores) -> None:
         """`half` is the digest of val's held-out half."""
         self._write(f"halves/{experiment}/{half}/{scores.run_id.key(experiment)}.json", scores)
 
     def halves(self, experiment: str, half: str) -> dict[RunId, HalfScores]:
-        return {scores.run_id: scores for scores in self.read_folder(f"halves/{experiment}/{half}", HalfScores)}
+        return self._read_indexed(f"halves/{experiment}/{half}", HalfScores, f"{experiment}-halves")
 
     def save_cost(self, experiment: str, cost: Cost) -> None:
         self._write(f"costs/{experiment}/{cost.network}.json", cost)

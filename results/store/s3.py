@@ -12,7 +12,6 @@ import botocore.exceptions as faults
 import tenacity
 import urllib3.exceptions
 from botocore.config import Config
-from botocore.parsers import ResponseParserError
 
 from results.credentials import redact
 from results.store.base import Listed, Store, StoreError, StoreUnavailable
@@ -27,7 +26,7 @@ _PASSING_FAULTS = (
     faults.FlexibleChecksumError,
     urllib3.exceptions.SSLError,  # boto3 lets this one through when TLS breaks in the middle of a download
 )
-_ALL_FAULTS = (faults.BotoCoreError, faults.ClientError, ResponseParserError, urllib3.exceptions.SSLError)
+_ALL_FAULTS = (faults.BotoCoreError, faults.ClientError, urllib3.exceptions.SSLError)
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _PASSING_CODES = {"RequestTimeout", "ConditionalRequestConflict", "OperationAborted", "IncompleteBody", "BadDigest"}
 # How Alibaba OSS and Tencent COS say that the bucket's name must be part of the host name.
@@ -204,8 +203,6 @@ def _explain(error: Exception) -> str:
     if isinstance(error, faults.ClientError):
         message = error.response.get("Error", {}).get("Message", "").rstrip(".")
         return f"{message} ({_code(error)}). {_REMEDIES.get(_code(error), '')}".strip()
-    if isinstance(error, ResponseParserError):
-        return "the server does not answer as S3 does. Check the host and the port in AWS_ENDPOINT_URL."
     if isinstance(error, faults.NoCredentialsError):
         return f"{error}. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
     if isinstance(error, faults.SSLError) and not _may_pass(error):

@@ -1,6 +1,7 @@
 """The manifests, against a real API server that knows KubeRay's resources."""
 
 import copy
+import importlib.metadata
 import os
 import re
 import shlex
@@ -9,10 +10,11 @@ import tomllib
 import pytest
 import yaml
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from benchmarks.faults import wait_until
 from benchmarks.support.minio import free_port
-from results.store.ledger import Ledger, open_store
+from results.store.ledger import Ledger
 from tests.servers import api_server, manifests, need_programs, only, running
 from tests.support import ROOT, invoke
 
@@ -45,9 +47,11 @@ def pod_templates(documents):
         containers.append({"name": "autoscaler", "image": containers[0]["image"], **own})
         yield head
         yield from (group["template"] for group in cluster["workerGroupSpecs"])
-    for spec in (copy.deepcopy(each["spec"]) for each in documents if each["kind"] == "StatefulSet"):
+    for spec in (copy.deepcopy(document["spec"]) for document in documents if document["kind"] == "StatefulSet"):
         claims = [claim["metadata"]["name"] for claim in spec["volumeClaimTemplates"]]
-        spec["template"]["spec"]["volumes"] = [{"name": n, "persistentVolumeClaim": {"claimName": n}} for n in claims]
+        spec["template"]["spec"]["volumes"] = [
+            {"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims
+        ]
         yield spec["template"]
 
 
@@ -65,7 +69,8 @@ def test_the_server_takes_every_kustomization_and_its_pods_are_restricted(kubect
     for template in pod_templates(documents):
         result = kubectl("create", "--dry-run=server", "-f", "-", documents=[as_pod(template)])
         assert result.returncode == 0, result.stderr
-        assert all({"cpu", "memory"} <= each["resources"]["limits"].keys() for each in template["spec"]["containers"])
+        for container in template["spec"]["containers"]:
+            assert {"cpu", "memory"} <= container["resources"]["limits"].keys()
 
 
 def test_the_server_would_refuse_a_misspelt_field_or_a_root_pod(kubectl, tmp_path):
@@ -89,8 +94,8 @@ def test_each_setting_is_made_in_one_place(name, tmp_path):
     job, cluster = only(documents, "RayJob")["spec"], only(documents, "RayCluster")["spec"]
     assert job["entrypoint"] == f"attnsweep run --store s3://pail/store --out out {arguments}"
     assert job["rayClusterSpec"] == cluster
-    images = {each["image"] for template in pod_templates(documents) for each in template["spec"]["containers"]}
-    assert {image for image in images if not image.startswith("minio/")} == {"mine/sweep:7"}
+    images = {container["image"] for pod in pod_templates(documents) for container in pod["spec"]["containers"]}
+    assert images - {"quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z"} == {"mine/sweep:7"}
     assert (cluster["authOptions"]["mode"], cluster["rayVersion"]) == ("token", PINS["ray"])
     assert not re.search("kind: (Secret|Ingress)|LoadBalancer|NodePort", yaml.safe_dump_all(documents))
 
@@ -108,26 +113,55 @@ def test_the_pod_monitor_finds_rays_pods_port_and_token(tmp_path):
     cluster = only(documents, "RayCluster")["spec"]
     head = cluster["headGroupSpec"]["template"]
     assert monitor["selector"]["matchLabels"].items() <= head["metadata"]["labels"].items()
-    port = {each["name"]: each["containerPort"] for each in head["spec"]["containers"][0]["ports"]}[endpoint["port"]]
+    ports = {port["name"]: port["containerPort"] for port in head["spec"]["containers"][0]["ports"]}
+    port = ports[endpoint["port"]]
     assert [{"port": port}] in [rule.get("ports") for rule in only(documents, "NetworkPolicy")["spec"]["ingress"]]
     assert endpoint["authorization"]["credentials"]["name"] == cluster["authOptions"]["secretName"]
 
 
 def test_minios_own_command_serves_the_bucket(tmp_path, monkeypatch):
     need_programs("minio")
-    [container] = only(manifests("overlays/cpu-minio", tmp_path), "StatefulSet")["spec"]["template"]["spec"][
-        "containers"
-    ]
+    pod = only(manifests("overlays/cpu-minio", tmp_path), "StatefulSet")["spec"]["template"]
+    [container] = pod["spec"]["containers"]
     address, keys = f"127.0.0.1:{free_port()}", {"AWS_ACCESS_KEY_ID": "someone", "AWS_SECRET_ACCESS_KEY": "password"}
     values = keys | {"BUCKET": "pail"}
-    env = {e["name"]: e.get("value") or values[next(iter(e["valueFrom"].values()))["key"]] for e in container["env"]}
+    env = {
+        entry["name"]: entry.get("value") or values[next(iter(entry["valueFrom"].values()))["key"]]
+        for entry in container["env"]
+    }
     for name, value in (keys | {"AWS_ENDPOINT_URL": f"http://{address}"}).items():
         monkeypatch.setenv(name, value)
     with running(container["command"], tmp_path, os.environ | env | {"MINIO_ADDRESS": address}):
         wait_until(lambda: "API:" in (tmp_path / "sh.log").read_text(), 60)
-        ledger = Ledger(open_store("s3://pail/store", 30))
+        ledger = Ledger.open("s3://pail/store", 30)
         ledger.check_access()
         assert ledger.store.get("format.json")
+
+
+@pytest.mark.parametrize(("name", "batch", "imgsz"), [("base", 16, 1280), ("overlays/gpu-s3", 64, 1024)])
+def test_a_workers_shared_memory_holds_rays_objects_and_every_loaders_batches(name, batch, imgsz, tmp_path):
+    """With less, trials make their batches without loaders, and a GPU waits for them."""
+    from trainables.training.batches import _BATCHES_PER_LOADER
+
+    def in_bytes(quantity):
+        return int(quantity.removesuffix("Gi")) * 2**30
+
+    [group] = only(manifests(name, tmp_path), "RayJob")["spec"]["rayClusterSpec"]["workerGroupSpecs"]
+    [container], [volume] = group["template"]["spec"]["containers"], group["template"]["spec"]["volumes"]
+    assert {"name": volume["name"], "mountPath": "/dev/shm"} in container["volumeMounts"]
+    limits, size = container["resources"]["limits"], in_bytes(volume["emptyDir"]["sizeLimit"])
+    batches = int(limits["cpu"]) * _BATCHES_PER_LOADER * batch * 3 * imgsz**2
+    assert int(group["rayStartParams"]["object-store-memory"]) + batches <= size <= in_bytes(limits["memory"]) / 3
+
+
+def test_the_image_pins_what_its_packages_need():
+    """The image's build ends with `pip check`."""
+    for package, version in PINS.items():
+        for installed in importlib.metadata.distributions(name=package):
+            requirements = map(Requirement, installed.requires or []) if installed.version == version else []
+            for requirement in requirements:
+                if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
+                    assert PINS[canonicalize_name(requirement.name)] in requirement.specifier, package
 
 
 def test_the_image_pins_what_the_project_needs():

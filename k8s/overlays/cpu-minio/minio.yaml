@@ -27,7 +27,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: minio
-          image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+          image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
           workingDir: /data
           # A folder on its drive is a bucket.
           command: [sh, -c, 'mkdir -p "drive/$BUCKET" && exec minio server --certs-dir certs drive']
