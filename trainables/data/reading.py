@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from trainables.data import published
 from trainables.data.dataset import Dataset, Sample, Split
 from trainables.data.formats.boxes import Box
 from trainables.data.images import ImageFacts, check_images
+from trainables.data.layout.class_lists import listed_class_names
 from trainables.data.layout.data_yaml import MAX_CLASSES
 from trainables.data.layout.find import Layout, Listing, find_layout
 from trainables.data.near_copies.search import Picture, group_near_copies
@@ -53,7 +54,9 @@ def read_dataset(
     layout = layout or find_layout(path)
 
     faults, notes = list(layout.faults), list(layout.notes)
-    opened = {split: _open_images(listing, faults) for split, listing in layout.splits.items()}
+    files = list(dict.fromkeys(file for listing in layout.splits.values() for file in listing))
+    checked = dict(zip(files, check_images(files), strict=True))
+    opened = {split: _read_labels(listing, checked, faults) for split, listing in layout.splits.items()}
     every_image = [image for images in opened.values() for image in images]
     names = _class_names(layout, every_image)
     train, val, test = (_make_split(split, images, names, notes, faults) for split, images in opened.items())
@@ -62,6 +65,9 @@ def read_dataset(
         if not skip_bad_files:
             raise InputError(_describe_faults(faults))
         notes.append(f"Left out {counted(len(faults), 'bad file')}, all named in {_save_faults(faults)}.")
+
+    if not train.boxes:
+        raise InputError(_describe_no_labels(layout, faults))
 
     found = {
         split: (len(layout.splits[split]), sum(len(image.boxes) for image in images))
@@ -72,10 +78,11 @@ def read_dataset(
     return replace(data, notes=tuple(map(printable, data.notes)))
 
 
-def _open_images(listing: Listing, faults: list[str]) -> list[_Image]:
-    """Open a split's images and read their labels. What is wrong with any of them is added to `faults`."""
+def _read_labels(listing: Listing, checked: Mapping[Path, ImageFacts | InputError], faults: list[str]) -> list[_Image]:
+    """Read the labels of a split's images. What is wrong with an image or its labels is added to `faults`."""
     images = []
-    for (path, read_boxes), facts in zip(listing.items(), check_images(list(listing)), strict=True):
+    for path, read_boxes in listing.items():
+        facts = checked[path]
         if isinstance(facts, InputError):
             faults.append(str(facts))
             continue
@@ -90,9 +97,11 @@ def _class_names(layout: Layout, images: Sequence[_Image]) -> tuple[str, ...]:
     """The classes as a YAML or a list gives them, or else as the label files name or number them."""
     if layout.class_names:
         return tuple(layout.class_names)
-    kinds = {box.kind for image in images for box in image.boxes}
+    kinds = {box.kind for image in images for box in image.boxes if not box.left_out}
     numbers = [kind for kind in kinds if isinstance(kind, int)]
     named = sorted(kind for kind in kinds if isinstance(kind, str))
+    if listed := listed_class_names(layout.class_lists, labels_are_numbered=bool(numbers)):
+        return tuple(listed)
     if numbers and (named or layout.ordered_names):
         raise InputError("Some labels number their classes and others name them. List the names in a data YAML.")
     if numbers:
@@ -108,16 +117,17 @@ def _make_split(
     left_out: Counter[str] = Counter()
     samples = []
     for image in images:
-        unknown = next((box for box in image.boxes if box.kind not in class_numbers), None)
+        unknown = next((box for box in image.boxes if box.kind not in class_numbers and not box.left_out), None)
         if unknown:
             faults.append(_describe_unknown_class(unknown, names))
             continue
         rows = set()
         for box in image.boxes:
+            if box.left_out:
+                left_out[box.left_out] += 1
+                continue
             row = (class_numbers[box.kind], box.x, box.y, box.width, box.height)
-            if box.crowd:
-                left_out["marked as a crowd"] += 1
-            elif not box.width or not box.height:
+            if not box.width or not box.height:
                 left_out["with no area"] += 1
             elif row in rows:
                 left_out["given twice"] += 1
@@ -138,9 +148,15 @@ def _describe_unknown_class(box: Box, names: tuple[str, ...]) -> str:
     return f"{box.source}: class {box.kind!r} is not in the data's names. {hint}"
 
 
+def _describe_no_labels(layout: Layout, faults: Sequence[str]) -> str:
+    lines = ["Found no labels for the training images.", *layout.notes, *faults[:1]]
+    lines.append("Give each image a label file of the same name, or give a COCO, CVAT or CSV file.")
+    return "\n".join(lines)
+
+
 def _describe_faults(faults: Sequence[str]) -> str:
     lines = [f"The data has {counted(len(faults), 'bad file')}:"]
-    lines += [f"  {fault}" for fault in faults[:MOST_FAULTS_SHOWN]]
+    lines += [f"  {fault}" for fault in map(printable, faults[:MOST_FAULTS_SHOWN])]
     if len(faults) > MOST_FAULTS_SHOWN:
         lines.append(f"  The whole list is in {_save_faults(faults)}")
     lines.append("Correct these files, or add --skip-bad-files to go on without their images.")

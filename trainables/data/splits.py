@@ -35,15 +35,20 @@ def separate(data: Dataset, groups: Groups, test_share: float = 0) -> Dataset:
     else:
         reason = "it held all the training images" if val else "there was none"
         val = _take_groups(train, VAL_SHARE, groups, apart_from=test)
-        if not val:
-            val_repeats_train = True
+        if not val.boxes:
             only_exact_copies = {sha256: number for number, sha256 in enumerate(groups)}
             val = _take_groups(train, VAL_SHARE, only_exact_copies, apart_from=test)
+            val_repeats_train = _has_near_copies(val, train.without(val), groups)
         notes.append(f"val: made from {len(val):,} of the training images, because {reason}.")
         train = train.without(val)
 
     if test_share:
         test = _take_groups(train, test_share, groups, apart_from=val)
+        if not test:
+            raise InputError(
+                "Cannot make a test split, because all training images are near-copies of one another or of val. "
+                "Add other images, or remove --test-share."
+            )
         notes.append(f"test: made from {len(test):,} of the training images.")
         train = train.without(test)
     else:
@@ -68,6 +73,11 @@ def _leave_out(split: Split, name: str, other: Split, other_name: str, notes: li
     if len(rest) < len(split):
         notes.append(f"{name}: left out {counted(len(split) - len(rest), 'image')} that {other_name} has too.")
     return rest
+
+
+def _has_near_copies(split: Split, other: Split, groups: Groups) -> bool:
+    other_groups = {groups[sample.sha256] for sample in other.samples}
+    return any(groups[sample.sha256] in other_groups for sample in split.samples)
 
 
 def _by_group(samples: tuple[Sample, ...], groups: Groups) -> dict[int, list[int]]:

@@ -23,7 +23,7 @@ class Box(NamedTuple):
     width: float
     height: float
     source: str  # the file and the place in it, for error messages
-    crowd: bool = False
+    left_out: str = ""  # why it cannot be trained on, if it cannot. It completes "left out 2 boxes ...".
 
 
 # Returns one image's objects, given its height and width in pixels. Raises InputError if they are faulty.
@@ -37,10 +37,11 @@ class LabelledSet:
     path: Path
     images: dict[str, BoxReader] = field(default_factory=dict)  # by the image's name or path, as the file writes it
     class_names: list[str] = field(default_factory=list)  # in the file's order, if it has one
+    faults: list[str] = field(default_factory=list)  # of entries that belong to no image
     lists_backgrounds: bool = True  # whether it also names the images that have no object
 
 
-def from_corners(kind: str, corners: Sequence[float], height: int, width: int, source: str, crowd: bool = False) -> Box:
+def from_corners(kind: str, corners: Sequence[float], height: int, width: int, source: str) -> Box:
     """Make a box from left, top, right and bottom in pixels. What hangs over the image's edge is cut off."""
     left, top, right, bottom = corners
     if not all(map(math.isfinite, corners)) or right < left or bottom < top:
@@ -59,7 +60,6 @@ def from_corners(kind: str, corners: Sequence[float], height: int, width: int, s
         width=round((right - left) / width, 6),
         height=round((bottom - top) / height, 6),
         source=source,
-        crowd=crowd,
     )
 
 
@@ -70,6 +70,11 @@ def from_points(kind: str, points: Sequence[Sequence[float]], height: int, width
     xs = [point[0] for point in points]
     ys = [point[1] for point in points]
     return from_corners(kind, [min(xs), min(ys), max(xs), max(ys)], height, width, source)
+
+
+def without_area(kind: str, source: str) -> Box:
+    """Stand for a point or a line, so that it is counted."""
+    return Box(kind, 0, 0, 0, 0, source, left_out="drawn as a point or a line")
 
 
 def to_number(text: str | None, what: str, source: str) -> float:

@@ -1,6 +1,5 @@
 """COCO's JSON files. Classes keep their names and their order, whatever their ids."""
 
-import re
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -10,11 +9,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from search_spaces.errors import InputError
-from search_spaces.text import read_text
+from search_spaces.text import UNREADABLE, read_text
 from trainables.data.formats.boxes import MAX_SET_BYTES, Box, LabelledSet, check_size, from_corners, malformed_json
-
-# COCO's own download holds these beside the files for detection.
-_OTHER_TASKS = re.compile("captions|person_keypoints|image_info|panoptic|stuff")
 
 
 class _Image(TypedDict):
@@ -46,10 +42,8 @@ class _File(TypedDict):
 
 def read_coco(path: Path) -> LabelledSet | None:
     """Read a COCO file. Returns None for a JSON file of another kind."""
-    if _OTHER_TASKS.match(path.name):
-        return None
     text = read_text(path, MAX_SET_BYTES, errors="replace")
-    if '"images"' not in text or '"file_name"' not in text:
+    if '"file_name"' not in text or not ('"images"' in text or '"categories"' in text):
         return None
     try:
         content = TypeAdapter(_File).validate_json(text)
@@ -57,12 +51,17 @@ def read_coco(path: Path) -> LabelledSet | None:
         raise malformed_json(path, "COCO", errors) from None
 
     names = {category["id"]: category["name"].strip() for category in content["categories"]}
+    if any(UNREADABLE in name for name in names.values()):
+        raise InputError(f"{path}: the name of a category is not UTF-8. Save the file as UTF-8.")
     image_ids = {image["id"] for image in content["images"]}
     if len(names) < len(content["categories"]) or len(image_ids) < len(content["images"]):
         raise InputError(f"{path} gives two images or two categories the same id. Make the ids unique.")
     annotations = content.get("annotations", [])
     indices_by_image: dict[str, list[int]] = defaultdict(list)
+    faults = []
     for index, annotation in enumerate(annotations):
+        if annotation["image_id"] not in image_ids:
+            faults.append(f"{path}, annotations[{index}]: its image_id is not in the file. Correct or delete it.")
         indices_by_image[annotation["image_id"]].append(index)
 
     def read_boxes(image: _Image, height: int, width: int) -> list[Box]:
@@ -74,17 +73,15 @@ def read_coco(path: Path) -> LabelledSet | None:
                 raise InputError(f"{source}: its category_id is not in the file. Correct or delete it.")
             left, top, box_width, box_height = annotation["bbox"]
             corners = [left, top, left + box_width, top + box_height]
-            is_crowd = bool(annotation.get("iscrowd"))
-            boxes.append(from_corners(names[annotation["category_id"]], corners, height, width, source, is_crowd))
+            box = from_corners(names[annotation["category_id"]], corners, height, width, source)
+            boxes.append(box._replace(left_out="marked as a crowd") if annotation.get("iscrowd") else box)
         return boxes
 
-    labelled = LabelledSet(path, class_names=_class_names(content, names))
+    labelled = LabelledSet(path, class_names=_class_names(content, names), faults=faults)
     for image in content["images"]:
         if image["file_name"] in labelled.images:
             raise InputError(f"{path} lists the image {image['file_name']} twice. Keep one entry.")
         labelled.images[image["file_name"]] = partial(read_boxes, image)
-    for image_id in indices_by_image.keys() - image_ids:  # each is then reported as an image that cannot be found
-        labelled.images[f"with the id {image_id}"] = lambda height, width: []
     return labelled
 
 

@@ -8,17 +8,26 @@ from lxml import etree
 
 from search_spaces.errors import InputError
 from search_spaces.text import read_bytes
-from trainables.data.formats.boxes import MAX_SET_BYTES, Box, LabelledSet, check_size, from_points, to_number
+from trainables.data.formats.boxes import (
+    MAX_SET_BYTES,
+    Box,
+    LabelledSet,
+    check_size,
+    from_points,
+    to_number,
+    without_area,
+)
 from trainables.data.formats.voc import parse_xml
 
-_SHAPES = ("box", "polygon", "ellipse", "mask")
+_SHAPES = ("box", "polygon", "ellipse", "mask", "cuboid")
+_WITHOUT_AREA = ("points", "polyline", "skeleton")
 _Points = list[tuple[float, float]]
 
 
 def read_cvat(path: Path) -> LabelledSet | None:
     """Read a CVAT export. Returns None for an XML file of another kind."""
     data = read_bytes(path, MAX_SET_BYTES)
-    if b"<annotations" not in data[:1000]:
+    if b"<annotations" not in data[:10_000].replace(b"\0", b""):  # UTF-16 puts a zero byte beside each letter
         return None
     root = parse_xml(path, data)
     if root.find("track") is not None:
@@ -34,9 +43,12 @@ def _read_boxes(path: Path, image: etree._Element, height: int, width: int) -> l
     stated_width = to_number(image.get("width", "0"), "width", source)
     check_size((stated_height, stated_width), height, width, source)
     boxes = []
-    for shape in image.iterchildren(_SHAPES):
-        source = f"{path}, line {shape.sourceline}"
-        boxes.append(from_points(shape.get("label", "").strip(), _outline(shape, source), height, width, source))
+    for shape in image.iterchildren(*_SHAPES, *_WITHOUT_AREA):
+        name, source = shape.get("label", "").strip(), f"{path}, line {shape.sourceline}"
+        if shape.tag in _WITHOUT_AREA:
+            boxes.append(without_area(name, source))
+        else:
+            boxes.append(from_points(name, _outline(shape, source), height, width, source))
     return boxes
 
 
@@ -49,6 +61,8 @@ def _outline(shape: etree._Element, source: str) -> _Points:
     if shape.tag == "polygon":
         pairs = [pair.partition(",") for pair in shape.get("points", "").split(";")]
         return [(to_number(x, "points", source), to_number(y, "points", source)) for x, _, y in pairs]
+    if shape.tag == "cuboid":
+        raise InputError(f"{source}: a cuboid is not read. Draw it as a box.")
     if shape.tag == "mask":
         left, top, mask_width, mask_height = numbers("left", "top", "width", "height")
         return [(left, top), (left + mask_width, top + mask_height)]

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from search_spaces.text import read_text
-from trainables.data.formats.boxes import MAX_LABEL_BYTES, Box, check_size, from_points, malformed_json
+from trainables.data.formats.boxes import MAX_LABEL_BYTES, Box, check_size, from_points, malformed_json, without_area
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
@@ -34,11 +34,12 @@ def read_labelme(path: Path, height: int, width: int) -> list[Box]:
 
     boxes = []
     for number, shape in enumerate(content.shapes, 1):
-        points = shape.points
+        name, points, source = shape.label.strip(), shape.points, f"{path}, shape {number}"
         if shape.shape_type in _WITHOUT_AREA:
-            points = points[:1]  # so that it is counted among the boxes with no area, and left out
-        elif shape.shape_type == "circle" and len(points) == 2:
+            boxes.append(without_area(name, source))
+            continue
+        if shape.shape_type == "circle" and len(points) == 2:
             (x, y), radius = points[0], math.dist(*points)
             points = [(x - radius, y - radius), (x + radius, y + radius)]
-        boxes.append(from_points(shape.label.strip(), points, height, width, f"{path}, shape {number}"))
+        boxes.append(from_points(name, points, height, width, source))
     return boxes

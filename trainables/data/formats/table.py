@@ -13,8 +13,8 @@ from trainables.data.formats.boxes import MAX_SET_BYTES, Box, LabelledSet, check
 
 # The headings that each column goes by, in lower case and without spaces or underscores.
 _HEADINGS = {
-    "image": ("filename", "file", "image", "imagename", "imageid", "imagepath", "path", "frame"),
-    "class": ("class", "classname", "label", "labelname", "category", "name", "classid"),
+    "image": ("filename", "file", "image", "imagename", "imageid", "imagepath", "path", "frame", "img", "id"),
+    "class": ("class", "classname", "label", "labelname", "category", "categoryname", "name", "classid", "type"),
     "xmin": ("xmin", "x1", "left"),
     "ymin": ("ymin", "y1", "top"),
     "xmax": ("xmax", "x2", "right"),
@@ -23,6 +23,7 @@ _HEADINGS = {
     "height": ("height", "imageheight"),
 }
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_PREDICTIONS = {"score", "conf", "confidence"}
 _RETINANET_ROW = re.compile(r".+\.\w{3,4}(,[\d.]*){4},[^,]*")  # that form has no headings
 _RETINANET_COLUMNS = {"image": 0, "xmin": 1, "ymin": 2, "xmax": 3, "ymax": 4, "class": 5}
 _TITLE_LINES = 10  # that may stand above the headings
@@ -30,9 +31,9 @@ _Row = dict[str, str]
 
 
 def read_table(path: Path) -> LabelledSet | None:
-    """Read a CSV file of boxes. Returns None for one whose columns are not an image's name and four corners."""
+    """Read a CSV file of boxes. Returns None for predictions, and if it has no columns for an image and corners."""
     text = read_text(path, MAX_SET_BYTES, errors="replace")
-    shape = _find_columns(text)
+    shape = _find_columns(text, path)
     if shape is None:
         return None
     delimiter, heading_line, columns = shape
@@ -50,7 +51,7 @@ def read_table(path: Path) -> LabelledSet | None:
     return LabelledSet(path, dict(images), lists_backgrounds=False)
 
 
-def _find_columns(text: str) -> tuple[str, int, dict[str, int]] | None:
+def _find_columns(text: str, path: Path) -> tuple[str, int, dict[str, int]] | None:
     """Return the delimiter, the number of the heading's line (0 if there is none), and where each column is."""
     lines = text[:10_000].splitlines()[:_TITLE_LINES]
     for number, line in enumerate(lines, 1):
@@ -61,8 +62,16 @@ def _find_columns(text: str) -> tuple[str, int, dict[str, int]] | None:
             found = [headings.index(spelling) for spelling in spellings if spelling in headings]
             if found:
                 columns[column] = found[0]
-        if columns.keys() >= {"image", *_CORNERS}:
-            return delimiter, number, columns
+        if not columns.keys() >= {"image", *_CORNERS}:
+            continue
+        if _PREDICTIONS.intersection(headings):
+            return None
+        unknown = [heading for index, heading in enumerate(headings) if heading and index not in columns.values()]
+        if unknown and "class" not in columns:
+            raise InputError(
+                f"{path} has no column named class. If '{unknown[0]}' holds the classes, rename it. Else remove it."
+            )
+        return delimiter, number, columns
     if lines and _RETINANET_ROW.fullmatch(lines[0]):
         return ",", 0, _RETINANET_COLUMNS
     return None

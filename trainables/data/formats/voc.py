@@ -19,7 +19,7 @@ def parse_xml(path: Path, data: bytes) -> etree._Element:
         raise InputError(
             f"{path}, line {error.lineno}: not valid XML ({error.msg}). Correct it, or save it again as UTF-8."
         ) from None
-    if b"<!ENTITY" in data:
+    if b"<!ENTITY" in data.replace(b"\0", b""):
         raise InputError(f"{path} declares XML entities, which a label file has no use for. Remove them.")
     return root
 

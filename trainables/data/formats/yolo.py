@@ -55,6 +55,10 @@ def _yolo_box(line: str, keypoint_values: int, source: str) -> Box:
     kind, *values = _numbers(line, source)
     if len(values) == 4 + keypoint_values or _has_visibility_flags(values):
         values = values[:4]
+    elif keypoint_values and len(values) != 4:
+        raise InputError(
+            f"{source}: the YAML's kpt_shape asks for {4 + keypoint_values} numbers after the class, not {len(values)}."
+        )
 
     if not all(map(math.isfinite, values)):
         raise InputError(f"{source}: a coordinate is not a finite number. Correct or delete the line.")

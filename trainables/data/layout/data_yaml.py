@@ -1,15 +1,17 @@
 """Reading Ultralytics' data YAML, also after the data set has moved from another machine."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import InputError
 from search_spaces.text import read_yaml
-from trainables.data.layout.files import SPLITS, as_path, is_visible, split_named
+from trainables.data.images import IMAGE_SUFFIXES
+from trainables.data.layout.files import SPLITS, as_path, exists, is_image, is_visible, split_named, tidy, walk
 
 MAX_CLASSES = 100_000
+_SUFFIXES = (".yaml", ".yml")
+_USUAL_STEMS = ("data", "dataset")
 
 
 @dataclass
@@ -20,19 +22,32 @@ class DataYaml:
     places: dict[str, list[Path]] = field(default_factory=dict)  # by split: folders, lists of images, or COCO files
     class_names: list[str] = field(default_factory=list)
     keypoint_values: int = 0  # how many numbers follow each box, in pose labels
+    outer: Path | None = None  # the folder that the user gave, if the YAML lies deeper
     notes: list[str] = field(default_factory=list)
 
 
 def find_data_yaml(folder: Path) -> Path | None:
-    """The YAML in `folder` that describes the data, if there is one."""
-    files = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in (".yaml", ".yml")]
-    files = [file for file in files if is_visible(file.name)]
-    usual = [file for file in files if file.stem.lower() in ("data", "dataset")]
+    """The YAML in or below `folder` that describes the data, if there is one."""
+    files = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in _SUFFIXES and is_visible(file.name)]
+    usual = [file for file in files if file.stem.lower() in _USUAL_STEMS]
     describing = usual or [file for file in files if {"train", "names"} & _read_keys(file).keys()]
+    describing = describing or _nested_yamls(folder)
     if len(describing) > 1:
-        listed = ", ".join(file.name for file in describing)
+        listed = ", ".join(str(file.relative_to(folder)) for file in describing)
         raise InputError(f"{folder} holds several data YAML files ({listed}). Name one of them with --data.")
     return describing[0] if describing else None
+
+
+def _nested_yamls(folder: Path) -> list[Path]:
+    """The data YAMLs of inner folders, if those hold most of the images. Unpacking an archive adds such a folder."""
+    files = list(walk(folder, {*_SUFFIXES, *IMAGE_SUFFIXES}))
+    by_folder = {file.parent: file for file in files if file.stem.lower() in _USUAL_STEMS and not is_image(file)}
+    if not by_folder:
+        return []
+    homes = [next(filter(by_folder.__contains__, file.parents), None) for file in files if is_image(file)]
+    if 2 * homes.count(None) >= len(homes):
+        return []
+    return [file for home, file in by_folder.items() if home in homes]
 
 
 def read_data_yaml(file: Path, home: Path) -> DataYaml:
@@ -41,8 +56,8 @@ def read_data_yaml(file: Path, home: Path) -> DataYaml:
     if config.get("channels", "3") not in ("1", "3"):
         raise InputError(f"{file}: only grey and colour images are supported, not channels: {config['channels']}.")
     stated_base = as_path(str(config.get("path") or "."))
-    base = home / stated_base if (home / stated_base).is_dir() else home
-    described = DataYaml(_tidy(base), {}, _class_names(config, file), _keypoint_values(config, file))
+    base = home / stated_base if exists(home / stated_base) else home
+    described = DataYaml(tidy(base), {}, _class_names(config, file), _keypoint_values(config, file))
 
     for split, spellings in SPLITS.items():
         entries: object = next((config[key] for key in spellings if config.get(key)), [])
@@ -52,7 +67,7 @@ def read_data_yaml(file: Path, home: Path) -> DataYaml:
             if place is None and (place := _find_moved(stated_base / relative, home)):
                 described.notes.append(f"{split}: there is nothing at {stated_base / relative}, so {place} is used.")
             if place:
-                described.places.setdefault(split, []).append(_tidy(place))
+                described.places.setdefault(split, []).append(tidy(place))
             elif split == "test":  # exports often name a test split that they leave out
                 described.notes.append(f"test: there is nothing at {entry}.")
             else:
@@ -64,15 +79,11 @@ def _read_keys(file: Path) -> dict[str, Any]:
     return {key.lower(): value for key, value in read_yaml(file).items()}
 
 
-def _tidy(path: Path) -> Path:
-    return Path(os.path.normpath(path))
-
-
 def _find_in_place(relative: Path, base: Path) -> Path | None:
     options = [base / relative]
     if relative.parts[:1] == ("..",):  # Roboflow writes ../train/images for a folder that lies beside the YAML
         options.insert(0, base.joinpath(*relative.parts[1:]))
-    return next((option for option in options if option.exists()), None)
+    return next((option for option in options if exists(option)), None)
 
 
 def _find_moved(old: Path, home: Path) -> Path | None:
@@ -80,7 +91,7 @@ def _find_moved(old: Path, home: Path) -> Path | None:
     split = split_named(Path(*old.parts[-2:]))
     for start in range(1, len(old.parts)):
         end = Path(*old.parts[start:])
-        if ".." not in end.parts and split_named(Path(*end.parts[-2:])) == split and (home / end).exists():
+        if ".." not in end.parts and split_named(Path(*end.parts[-2:])) == split and exists(home / end):
             return home / end
     return None
 

@@ -5,16 +5,18 @@ from functools import cache
 from pathlib import Path
 
 from search_spaces.errors import InputError
+from search_spaces.text import counted
 from trainables.data.formats import MANY_IMAGE_READERS
 from trainables.data.formats.boxes import BoxReader, LabelledSet
 from trainables.data.layout.data_yaml import DataYaml, find_data_yaml, read_data_yaml
-from trainables.data.layout.files import SPLITS, is_image, split_named, surroundings, walk
+from trainables.data.layout.files import SPLITS, holds_masks, is_image, split_named, surroundings, walk
 from trainables.data.layout.image_lists import find_lists, read_list
 from trainables.data.layout.inventory import Inventory
 from trainables.data.layout.matching import ImageIndex
 
 # The images of one split, each with the reader of its labels. A background image has None.
 Listing = dict[Path, BoxReader | None]
+_ARCHIVES = {".zip", ".tar", ".gz", ".tgz", ".rar", ".7z"}
 
 
 @dataclass
@@ -22,7 +24,8 @@ class Layout:
     """A data set's files."""
 
     splits: dict[str, Listing] = field(default_factory=lambda: {split: {} for split in SPLITS})
-    class_names: list[str] = field(default_factory=list)  # from a YAML or a list of classes
+    class_names: list[str] = field(default_factory=list)  # from a YAML
+    class_lists: list[Path] = field(default_factory=list)  # files such as classes.txt
     ordered_names: list[str] = field(default_factory=list)  # from label files that put their classes in an order
     notes: list[str] = field(default_factory=list)  # what is not used, and why
     faults: list[str] = field(default_factory=list)  # images that are named but not there
@@ -48,17 +51,25 @@ def find_layout(path: Path, home: Path | None = None) -> Layout:
         unlabelled_test = set()
     used_images = unlabelled_test.union(*layout.splits.values())
     layout.notes += inventory.left_over(used_images)
-    layout.class_names = layout.class_names or inventory.listed_class_names()
+    layout.class_lists = inventory.class_lists
     if not layout.splits["train"]:
         hint = "Give a YAML with a line such as 'train: images/train'."
-        raise InputError(" ".join([f"Found no training images for {path}.", *layout.faults[:1], hint]))
+        raise InputError(" ".join([f"Found no training images for {path}.", *layout.faults[:1], hint, *layout.notes]))
     return layout
 
 
 def _describe(path: Path, home: Path | None) -> DataYaml:
     if path.is_dir():
         file = find_data_yaml(path)
-        return read_data_yaml(file, path) if file else DataYaml(path)
+        if file is None:
+            return DataYaml(path)
+        described = read_data_yaml(file, file.parent)
+        if file.parent != path:
+            described.notes.append(f"The data is read as {file} describes it.")
+            described.outer = path
+        return described
+    if path.suffix.lower() in _ARCHIVES:
+        raise InputError(f"{path} is an archive. Unpack it, and give its folder.")
     if path.suffix.lower() in MANY_IMAGE_READERS:
         has_images_beside = any(map(is_image, walk(path.parent)))
         return DataYaml(path.parent if has_images_beside else path.parent.parent, {"train": [path]})
@@ -91,6 +102,8 @@ def _fill_as_described(layout: Layout, described: DataYaml) -> Inventory:
     around = {folder for parent in {image.parent for image in all_images} for folder in surroundings(parent, base)}
     for _, file in named_sets:
         around.update([base] if file.is_relative_to(base) else surroundings(file.parent, base))
+    if described.outer:
+        around.add(described.outer)
     outermost = sorted(folder for folder in around if not around.intersection(folder.parents))
     inventory = Inventory(base, outermost, all_images)
     inventory.used.update(place for places in described.places.values() for place in places)
@@ -116,15 +129,27 @@ def _label_listed_images(
             unlabelled_splits.append(split)
     if not unlabelled_splits:
         return
-    for suffix in MANY_IMAGE_READERS:
-        for labelled in inventory.labelled_sets(suffix):
-            found, _ = inventory.locate(labelled)
-            for split in unlabelled_splits:
-                listing = layout.splits[split]
-                if wanted := {image: found[image] for image in listing if image in found and not listing[image]}:
-                    listing |= wanted
-                    layout.ordered_names += labelled.class_names
-                    inventory.used.add(labelled.path)
+    sets = [labelled for suffix in MANY_IMAGE_READERS for labelled in inventory.labelled_sets(suffix)]
+    for split in unlabelled_splits:
+        _label_from_sets(layout, split, sets, inventory)
+
+
+def _label_from_sets(layout: Layout, split: str, sets: list[LabelledSet], inventory: Inventory) -> None:
+    """Label a split's images from COCO, CVAT and CSV files, first from those that are named for that split."""
+    listing = layout.splits[split]
+    has_all_backgrounds = False
+    for labelled in sorted(sets, key=lambda labelled: _split_of_set(labelled, inventory) != split):
+        found, faults = inventory.locate(labelled)
+        wanted = {image: found[image] for image in listing if image in found and not listing[image]}
+        if not wanted:
+            continue
+        listing |= wanted
+        layout.ordered_names += labelled.class_names
+        layout.faults += faults
+        inventory.used.add(labelled.path)
+        has_all_backgrounds |= labelled.lists_backgrounds
+    if has_all_backgrounds:  # then an image that no file lists has not been labelled, and may hold objects
+        layout.splits[split] = {image: reader for image, reader in listing.items() if reader}
 
 
 def _take(labelled: LabelledSet, layout: Layout, inventory: Inventory) -> Listing:
@@ -157,9 +182,14 @@ def _fill_from_folder(layout: Layout, described: DataYaml) -> Inventory:
             by_split[inventory.split_of(image.parent)][image] = inventory.reader_of(image, described.keypoint_values)
 
     without_split = by_split.pop(None)
-    has_named_splits = by_split["train"] and (by_split["val"] or by_split["test"])
-    if not has_named_splits:
-        by_split["train"] |= without_split
+    if not by_split["train"]:
+        by_split["train"] = without_split
+    elif not any(by_split["val"].values()) and not any(by_split["test"].values()):
+        labelled = {image: reader for image, reader in without_split.items() if reader}
+        if labelled:
+            count = counted(len(labelled), "labelled image")
+            layout.notes.append(f"train: also takes {count} whose folder names no split, such as {min(labelled)}.")
+        by_split["train"] |= labelled
     layout.splits = {split: by_split[split] for split in SPLITS}
     return inventory
 
@@ -175,8 +205,9 @@ def _place_labelled_sets(
     closed_folders: set[Path] = set()
     for suffix in MANY_IMAGE_READERS:
         # People convert from their own label files to CSV, but from COCO to their own label files.
-        already_labelled = placed if suffix == ".json" else placed | inventory.label_file_of.keys()
-        already_labelled = set(already_labelled)
+        already_labelled = set(placed)
+        if suffix != ".json":
+            already_labelled |= inventory.label_file_of.keys()
         sets = inventory.labelled_sets(suffix)
         for labelled in sorted(sets, key=lambda labelled: _split_of_set(labelled, inventory) is None):
             split = _split_of_set(labelled, inventory)
@@ -204,13 +235,14 @@ def _split_of_set(labelled: LabelledSet, inventory: Inventory) -> str | None:
 def _background_folders(inventory: Inventory, labelled_folders: set[Path]) -> set[Path]:
     """The folders whose images without labels count as background.
 
-    If the labelled images lie under `images`, folders outside it are left out: they hold masks or figures.
+    Folders of masks are left out. If the labelled images lie under `images`, so are all folders outside it.
     """
 
     def is_under_images(folder: Path) -> bool:
         return any(part.lower() in ("images", "jpegimages") for part in folder.relative_to(inventory.root).parts)
 
     folders = {image.parent for image in inventory.images}
+    folders = {folder for folder in folders if folder in labelled_folders or not holds_masks(folder, inventory.root)}
     if any(map(is_under_images, labelled_folders)):
         return labelled_folders | set(filter(is_under_images, folders))
     return folders

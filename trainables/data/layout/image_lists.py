@@ -6,18 +6,21 @@ from pathlib import Path
 
 from search_spaces.errors import InputError
 from search_spaces.text import read_text
-from trainables.data.layout.files import as_path, split_named
+from trainables.data.layout.files import as_path, exists, split_named, tidy, words
 from trainables.data.layout.matching import ImageIndex
 
 MAX_LIST_BYTES = 256 * 2**20
-_LABEL_ROW = re.compile(r"\s*([-\d.]+[\s,;]+){4}")
+_WITH_LABEL_FILE = re.compile(r"(\S+\.\w+)\s+\S+\.xml", re.IGNORECASE)  # as PaddleDetection lists them
+_WITH_BOXES = re.compile(r".+\.\w+(\s+([\d.]+,){4}\d+)+")
+_LABEL_ROW = re.compile(r"\s*([-\d.]+[ \t,;]+){4}")
 
 
 def find_lists(text_files: Sequence[Path]) -> dict[str, list[Path]]:
     """Pick the lists of images out of text files that label no image, by split. Empty if none is for train."""
-    files = [file for file in text_files if file.parts[-3:-1] == ("ImageSets", "Main")]
+    files = [file for file in text_files if file.parent.as_posix().lower().endswith("/imagesets/main")]
     if files:
-        files = [file for file in files if file.stem.isalpha()]  # VOC also has a list for each class: cat_train.txt
+        # VOC also has a list for each class, such as cat_train.txt.
+        files = [file for file in files if file.stem.isalpha() and _is_list(file)]
     else:
         files = [file for file in text_files if _split_of_list(file) and _is_list(file)]
         least_depth = min((len(file.parts) for file in files), default=0)
@@ -34,7 +37,7 @@ def find_lists(text_files: Sequence[Path]) -> dict[str, list[Path]]:
 
 
 def _split_of_list(file: Path) -> str | None:
-    return "trainval" if file.stem == "trainval" else split_named(Path(file.stem))
+    return "trainval" if words(Path(file.stem)) in (("trainval",), ("train", "val")) else split_named(Path(file.stem))
 
 
 def _is_list(file: Path) -> bool:
@@ -51,8 +54,12 @@ def read_list(file: Path, get_index: Callable[[], ImageIndex], faults: list[str]
         line = whole_line.strip()
         if not line or line.startswith("#"):
             continue
-        image = file.parent / as_path(line)
+        if _WITH_BOXES.fullmatch(line):
+            raise InputError(f"{file} is in the form of Keras YOLO, which is not read. Convert it to YOLO or COCO.")
+        if pair := _WITH_LABEL_FILE.fullmatch(line):
+            line = pair[1]
+        image = tidy(file.parent / as_path(line))
         try:
-            yield image if image.is_file() else get_index().find(line, file)
+            yield image if exists(image) and image.is_file() else get_index().find(line, file)
         except InputError as error:
             faults.append(str(error))

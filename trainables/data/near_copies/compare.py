@@ -132,8 +132,9 @@ def _find_warp(fixed: NDArray[np.uint8], moving: NDArray[np.uint8]) -> NDArray[n
     """The affine map from the pixels of one thumbnail to the same places in another, or None if none fits."""
     start = np.array([[1, 0, MARGIN], [0, 1, MARGIN]], np.float32)
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.005)
+    everywhere = np.ones_like(moving)
     try:
-        _, found = cv2.findTransformECC(fixed[_MIDDLE].copy(), moving, start, cv2.MOTION_AFFINE, stop, None, 3)
+        _, found = cv2.findTransformECC(fixed[_MIDDLE].copy(), moving, start, cv2.MOTION_AFFINE, stop, everywhere, 3)
     except cv2.error:  # how OpenCV says that the search did not converge
         return None
     warp = np.asarray(found, np.float32)

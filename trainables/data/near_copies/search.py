@@ -84,7 +84,8 @@ def _neighbours_by_boxes(pictures: Sequence[Picture]) -> Indices:
     """
     areas = [sum(width * height for _, _, width, height in picture.outlines) for picture in pictures]
     order = np.argsort(areas, kind="stable")
-    adjacent = order.take(np.argsort(order)[:, None] + [-1, 1], mode="wrap")
+    ranks = np.argsort(order)
+    adjacent = np.column_stack([np.roll(order, 1)[ranks], np.roll(order, -1)[ranks]])
     return np.asarray(adjacent[:, :, None] * VIEWS + np.arange(VIEWS)).reshape(len(pictures), -1)
 
 

@@ -34,7 +34,7 @@ def make_sketch(pixels: NDArray[np.uint8]) -> Sketch:
     hash_bits = imagehash.phash(Image.fromarray(middle)).hash
 
     _, is_bright = cv2.threshold(thumbnail, 0, 255, cv2.THRESH_OTSU)
-    colours = [*cv2.mean(small, is_bright)[:3], *cv2.mean(small, ~is_bright)[:3]]
+    colours = [*cv2.mean(small, is_bright)[:3], *cv2.mean(small, cv2.bitwise_not(is_bright))[:3]]
     return Sketch(thumbnail.tobytes(), np.packbits(hash_bits).tobytes(), bytes(map(round, colours)))
 
 
