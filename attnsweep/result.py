@@ -1,16 +1,16 @@
 """What a sweep found, read from the files in its output folder. Scores run from 0 to 1."""
 
 import csv
-import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from html import escape
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from attnsweep.display import Display
-from attnsweep.driver import InputError, call
+from attnsweep.driver import call
 from attnsweep.exporting import AnyPath, export
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ class Verdict:
     sentence: str
     outcome: Literal["better", "inconclusive", "no useful gain", "worse"] | None = None
     obstacle: str | None = None  # such as "too few images"
+    advice: str | None = None  # what to do after this outcome
     candidate: str | None = None
     start: str | None = None  # how the candidate's modules start
     metric: str | None = None
@@ -38,6 +39,7 @@ class Verdict:
     level: float = 0.95  # of the interval
     comparisons: int = 1  # for which the interval is adjusted
     interval_with_images: list[float] | None = None  # also allows for the choice of images
+    on_test: dict[str, Any] | None = None  # in a grid, the same comparison on the test split
     detectable_gain: float | None = None
     seeds_to_settle: int | None = None
     notes: list[str] = field(default_factory=list)
@@ -121,7 +123,7 @@ class Result:
         table = self._table()
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-        return "\n".join([self.verdict.sentence, *self.verdict.notes, "", self._caption(), *lines])
+        return "\n".join([self.verdict.sentence, *self._notes(), "", self._caption(), *lines])
 
     def _repr_html_(self) -> str:
         """What a notebook shows."""
@@ -130,12 +132,15 @@ class Result:
             return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
         header, *rows = self._table()
-        notes = "".join(f"<li>{escape(note)}</li>" for note in self.verdict.notes)
+        notes = "".join(f"<li>{escape(note)}</li>" for note in self._notes())
         return (
             f"<p><b>{escape(self.verdict.sentence)}</b></p><ul>{notes}</ul><p>{escape(self._caption())}</p>"
             f"<table><thead>{row('th', header)}</thead><tbody>{''.join(row('td', cells) for cells in rows)}</tbody>"
             f"</table><p>The whole report is {escape(str(self.report))}</p>"
         )
+
+    def _notes(self) -> list[str]:
+        return [self.verdict.advice, *self.verdict.notes] if self.verdict.advice else self.verdict.notes
 
     def _caption(self) -> str:
         caption = f"{_METRIC_NAMES[self.summary['metric']]} on val, in points."
@@ -169,14 +174,15 @@ def load(out: AnyPath) -> Result:
         InputError: If the folder is not a sweep's output folder.
     """
     folder = Path(out).expanduser().absolute()
-    if not all(_own_file(folder, name) for name in ("summary.json", "runs.csv", "report.html")):
-        call(["report", str(folder)], Display(verbose=False))
-    summary_file, runs_file, report = (_own_file(folder, name) for name in ("summary.json", "runs.csv", "report.html"))
-    if not (summary_file and runs_file and report):
-        raise InputError(f"{folder} has no results. Run `attnsweep report {folder}` to write them.")
+    with suppress(OSError, ValueError, LookupError, TypeError):  # the files are missing, or are the user's own
+        return _read_result(folder)
+    call(["report", str(folder)], Display(verbose=False))
+    return _read_result(folder)
 
-    summary = json.loads(summary_file.read_bytes())
-    with runs_file.open(encoding="utf-8", newline="") as file:
+
+def _read_result(folder: Path) -> Result:
+    summary = json.loads(_own_file(folder, "summary.json").read_bytes())
+    with _own_file(folder, "runs.csv").open(encoding="utf-8", newline="") as file:
         runs = [_parse_run(row) for row in csv.DictReader(file)]
     return Result(
         verdict=from_fields(Verdict, summary["verdict"]),
@@ -186,7 +192,7 @@ def load(out: AnyPath) -> Result:
         start=summary.get("start"),
         summary=summary,
         folder=folder,
-        report=report,
+        report=_own_file(folder, "report.html"),
     )
 
 
@@ -196,15 +202,11 @@ def from_fields(kind: type[T], content: Mapping[str, Any]) -> T:
     return kind(**{name: value for name, value in content.items() if name in names})
 
 
-def _own_file(folder: Path, name: str) -> Path | None:
-    """The file that attnsweep wrote under this name. `results/output_folder.py` explains the names and the manifest."""
-    usual, manifest = folder / name, folder / ".attnsweep-written"
-    if not manifest.is_file():  # a folder from version 0.1
-        return usual if usual.is_file() and (folder / "sweep.json").is_file() else None
-    written = manifest.read_text("ascii", "replace").split()
-    files = [usual, *sorted(folder.glob(f"{usual.stem}.attnsweep*{usual.suffix}"), reverse=True)]
-    ours = (file for file in files if file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() in written)
-    return next(ours, None)
+def _own_file(folder: Path, name: str) -> Path:
+    """Where the user has a file of the same name, ours has a name such as `summary.attnsweep.json`."""
+    usual = folder / name
+    beside = folder.glob(f"{usual.stem}.attnsweep*{usual.suffix}")
+    return max(beside, key=lambda file: file.stat().st_mtime, default=usual)
 
 
 def _parse_run(row: Mapping[str, str]) -> Run:

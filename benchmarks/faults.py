@@ -17,12 +17,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from orchestrator.cluster.private_ray import is_running
 
 from benchmarks.support.measure import RUN
 from benchmarks.support.minio import running_minio
 from benchmarks.support.proxy import FaultyProxy
-from results.store.ledger import open_store
+from orchestrator.cluster.processes import is_running
+from results.store.address import open_store
 from trainables.data import demo
 
 KINDS = ("worker", "driver", "upload", "machine")
@@ -67,7 +67,8 @@ class Victim:
         found = []
         for process in self.family():
             with suppress(psutil.Error):
-                found += [process] * ("CohortTrainable" in " ".join(process.cmdline()))
+                if "CohortTrainable" in " ".join(process.cmdline()):
+                    found.append(process)
         return found
 
     def checkpoints(self) -> dict[str, int]:

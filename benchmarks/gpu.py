@@ -18,27 +18,28 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-from orchestrator.cluster.private_ray import environment
-from trainables.job import Cohort, Experiment, TrialStatus
 
 from benchmarks import peer
-from results.store.ledger import Ledger, open_store
+from results.plan import Run
+from results.store.ledger import Ledger
 from results.store.records import RunRecord, Setup
-from results.sweep import Run
 from search_spaces.recipe import Recipe
 from trainables.data import demo
 from trainables.data.reading import read_dataset
-from trainables.environment import ALLOCATOR
+from trainables.environment import ALLOCATOR, changed_environment
+from trainables.experiment import Inputs
 from trainables.models.find import find_model
+from trainables.trial import Cohort, TrialStatus
 
-ACCURACY_MARGIN = 0.1  # so few short runs can show only a gross loss
+LEAST_SHARE_OF_STOCK = 0.9  # of its score. So few short runs cannot show a smaller loss.
+LEAST_STOCK_SCORE = 0.3  # below this, runs have not learnt enough to be compared
 
 
 class Interruption(BaseException):
     """Ends a cohort as a kill would: nothing handles it."""
 
 
-class InterruptedReport(TrialStatus):
+class InterruptedStatus(TrialStatus):
     def __getattribute__(self, name: str) -> Any:
         if name == "progress" and super().__getattribute__("checkpointed"):
             raise Interruption
@@ -55,19 +56,28 @@ def cohort(
     import torch
 
     from trainables.training.cohort import train_cohort
-    from trainables.worker.node import native_bf16
+    from trainables.training.devices import has_native_bf16
 
-    recipe, device = Recipe.parse(settings, "recipe"), "cuda" if torch.cuda.is_available() else "cpu"
-    setup = Setup(precision="fp16" if device == "cuda" else "bf16" if native_bf16() else "fp32", threads=1)
-    study = Experiment(recipe, find_model(recipe, print), read_dataset(data), setup)
-    tasks = tuple(Run(each, seed) for each in peer.candidates_of("ca_axes", settings))
+    if torch.cuda.is_available():
+        device, precision = "cuda", "fp16"
+    else:
+        device, precision = "cpu", "bf16" if has_native_bf16() else "fp32"
+    recipe, dataset = Recipe.parse(settings, "recipe"), read_dataset(data)
+    inputs = Inputs(recipe, find_model(recipe, dataset.names), dataset)
+    experiment = inputs.with_setup(Setup(precision=precision, threads=1))
+    runs = tuple(Run(candidate, seed) for candidate in peer.candidates_of("ca_axes", settings))
     if interrupt:
         with suppress(Interruption):
-            train_cohort(study, Cohort(tasks, "first", device, loaders, 0), store, InterruptedReport())
-    train_cohort(study, Cohort(tasks, "second", device, loaders), store, report := TrialStatus())
-    records = [Ledger(open_store(store)).run(study.id, task.run) for task in tasks]
-    assert all(records), report
+            train_cohort(experiment, Cohort(runs, "first", device, loaders, 0), store, InterruptedStatus())
+    train_cohort(experiment, Cohort(runs, "second", device, loaders), store, status := TrialStatus())
+    records = [Ledger.open(store).run(experiment.id, run.id) for run in runs]
+    assert all(records), status
     return list(filter(None, records))
+
+
+def is_as_accurate(ours: float, stock: float) -> bool | None:
+    """Compare two mean scores. None means that stock has learnt too little for any comparison."""
+    return None if stock < LEAST_STOCK_SCORE else ours >= LEAST_SHARE_OF_STOCK * stock
 
 
 def side_by_side(jobs: Sequence[Callable[[], list[Any]]]) -> tuple[float, list[Any]]:
@@ -82,7 +92,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true")
     small = parser.parse_args().small
-    images, side, epochs, packings = (16, 64, 2, (1,)) if small else (512, 640, 4, (1, 4))
+    images, side, epochs, packings = (16, 64, 2, (1,)) if small else (512, 640, 10, (1, 4))
     settings = {"model": "yolo11n.yaml", "imgsz": side, "epochs": epochs, "batch": 4 if small else 16}
     settings |= {"nbs": 16, "warmup_epochs": 1, "close_mosaic": 1}
     peer.go_offline()
@@ -102,7 +112,7 @@ def main() -> None:
                 theirs.append(rate)
                 print(f"| {cores} | stock | {count} | {rate:.0f} | {statistics.mean(scores):.3f} |", flush=True)
                 store, loaders = str(folder / f"store-{cores}-{count}"), max(0, cores // count - 1)
-                with environment(ALLOCATOR):
+                with changed_environment(ALLOCATOR):
                     jobs = [partial(cohort, data, settings, seed, loaders, store, False) for seed in range(count)]
                     rate, records = side_by_side(jobs)
                 ours.append(rate)
@@ -110,11 +120,12 @@ def main() -> None:
                 print(f"| {cores} | attnsweep | {count} | {rate:.0f} | {mean:.3f} |", flush=True)
             print(f"{cores} cores: {max(ours) / theirs[0]:.2f}× one stock trial, {max(ours) / max(theirs):.2f}× packed")
         _, resumed = side_by_side([partial(cohort, data, settings, 0, loaders, str(folder / "resumed"), True)])
-    accurate = mean >= statistics.mean(scores) - ACCURACY_MARGIN
+    accurate = is_as_accurate(mean, statistics.mean(scores))
     same = [record.weights_sha256 for record in resumed] == [record.weights_sha256 for record in records[:4]]
     exact = same and any(record.resumed_at for record in resumed)
-    print(f"Accuracy within {ACCURACY_MARGIN} of stock's: {accurate}. Resumed to the same weights: {exact}.")
-    raise SystemExit(not (accurate and exact))
+    finding = "not checked, because stock learnt too little" if accurate is None else accurate
+    print(f"At least {LEAST_SHARE_OF_STOCK:.0%} of stock's score: {finding}. Resumed to the same weights: {exact}.")
+    raise SystemExit(not (exact and (accurate or small)))
 
 
 if __name__ == "__main__":

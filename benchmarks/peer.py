@@ -11,7 +11,8 @@ from typing import Any
 from search_spaces.candidates import BASELINE, Candidate, HostModel, expand
 from search_spaces.recipe import Recipe
 from search_spaces.space import find_space, load_space
-from trainables.environment import cache_folder, ultralytics_switches
+from trainables.cache import cache_folder
+from trainables.environment import ultralytics_switches
 
 TUNED = {"cache": True, "plots": False, "val": False}
 
@@ -29,7 +30,7 @@ def candidates_of(space: str, settings: dict[str, Any]) -> list[Candidate]:
     from trainables.models.find import find_model
 
     recipe = Recipe.parse(settings, "recipe")
-    host = HostModel(table=find_model(recipe, print).table, imgsz=recipe.imgsz)
+    host = HostModel(table=find_model(recipe, ["object"]).table, imgsz=recipe.imgsz)
     return [BASELINE, *expand(load_space(find_space(space)).axes, host)]
 
 
@@ -53,10 +54,12 @@ def train_stock(candidate: Candidate, seed: int, data: Path, settings: dict[str,
 
 def sweep(space: str, seeds: int, data: str, settings: dict[str, Any], tuned: bool, result: str) -> None:
     """Writes the baseline's scores to `result`."""
-    from orchestrator.cluster import private_ray as cluster
+    from orchestrator.cluster import ray_environment
+    from orchestrator.cluster.local import OBJECT_STORE_BYTES
 
     go_offline()
-    os.environ.update(cluster.local_environment())
+    os.environ.update(ray_environment.private_switches())
+    os.environ.update(ray_environment.home_variables(ray_environment.make_private_home()))
     import ray
     import torch
     from ray import tune
@@ -68,8 +71,8 @@ def sweep(space: str, seeds: int, data: str, settings: dict[str, Any], tuned: bo
         tune.report({"score": score})
 
     candidates = candidates_of(space, settings)
-    with cluster.scratch_folder() as scratch:
-        ray.init(address="local", object_store_memory=cluster.OBJECT_STORE_BYTES, _temp_dir=scratch)
+    with ray_environment.scratch_folder() as scratch:
+        ray.init(address="local", object_store_memory=OBJECT_STORE_BYTES, _temp_dir=scratch)
         gpus = torch.cuda.device_count()
         resources = {"cpu": ray.cluster_resources()["CPU"] // gpus, "gpu": 1} if gpus else {"cpu": 1}
         grid = {"candidate": tune.grid_search(range(len(candidates))), "seed": tune.grid_search(range(seeds))}
@@ -77,7 +80,8 @@ def sweep(space: str, seeds: int, data: str, settings: dict[str, Any], tuned: bo
         found = tune.Tuner(tune.with_resources(trial, resources), param_space=grid, run_config=config).fit()
         if found.errors:
             raise found.errors[0]
-        Path(result).write_text(json.dumps([each.metrics["score"] for each in found if not each.config["candidate"]]))
+        baseline_scores = [run.metrics["score"] for run in found if run.config["candidate"] == 0]
+        Path(result).write_text(json.dumps(baseline_scores))
         ray.shutdown()
 
 

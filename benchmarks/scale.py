@@ -18,10 +18,11 @@ import numpy as np
 
 from benchmarks.faults import Victim, wait_until
 from benchmarks.support.measure import ROOT, RUN, measure
-from orchestrator.cli.report import read_states
+from orchestrator.outputs.folders import open_sweep
+from results.plan import Run
 from results.store.ledger import Ledger
-from results.store.records import Epoch, RunRecord
-from results.sweep import Run, Sweep
+from results.store.records import Epoch, RunRecord, Score
+from results.sweep import Sweep
 
 COMMAND = [sys.executable, "-c", "from orchestrator.cli import main; main()"]
 
@@ -42,18 +43,19 @@ def fill_store(options: Sequence[object], out: Path) -> tuple[Ledger, Sweep]:
     ) as process:
         wait_until((out / "ray.log").exists)
         process.terminate()
-    [(ledger, planner, plan, _, _)] = read_states(out, None)
-    curve = (Epoch(loss=1.2345678),) * 100
+    _, state = open_sweep(out)
+    ledger, sweep, curve = state.ledger, state.sweep, (Epoch(loss=1.2345678),) * 100
 
-    def add(task: Run) -> None:
-        score = random.Random(str(task.run)).gauss(0.4, 0.01)
-        about = {"modules": [vars(each) for each in task.candidate.attachments]}
-        record = RunRecord(**task.run._asdict(), map50=score, map50_95=score, seconds=60, curve=curve, about=about)
-        ledger.add_run(planner.sweep.study, record)
+    def add(run: Run) -> None:
+        value = random.Random(str(run.id)).gauss(0.4, 0.01)
+        score = Score(**run.id._asdict(), map50=value, map50_95=value)
+        about = {"modules": [attachment.as_dict() for attachment in run.candidate.attachments]}
+        ledger.add_run(sweep.experiment, RunRecord(**dict(score), seconds=60, curve=curve, about=about))
+        ledger.save_test(sweep.experiment, sweep.data.test.digest, score)
 
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(add, plan.todo))
-    return ledger, planner.sweep
+        list(pool.map(add, state.plan.todo))
+    return ledger, sweep
 
 
 def photographs(folder: Path, count: int) -> Path:
@@ -112,7 +114,7 @@ def main() -> None:
             out = folder / f"out-{scale}"
             options = ["--space", wide_space(folder, 100 * scale - 1), "--grid", "--seeds", 5, "--store", out / "store"]
             ledger, sweep = fill_store(options, out)
-            ledger.runs(sweep.study, refresh_index=True)
+            ledger.runs(sweep.experiment, refresh_index=True)
             for verb in ("status", "report"):
                 show(f"{verb} over {500 * scale} runs", [*COMMAND, verb, out])
 

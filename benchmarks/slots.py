@@ -9,12 +9,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from orchestrator.cluster.private_ray import RAY_SWITCHES
-
 from benchmarks.support.minio import running_minio
 from benchmarks.support.ray_nodes import RayNodes
 from benchmarks.support.simulation import make_sweep, ratios
 from orchestrator.cluster.hardware import TrialLayout
+from orchestrator.cluster.ray_environment import RAY_SWITCHES
 
 
 def main() -> None:
@@ -36,16 +35,18 @@ def main() -> None:
         sweep = make_sweep(ratios(slots - 1), grid=True, seeds=options.seeds)
         layout = TrialLayout(1, 0, 0, slots, options.cohort, pending=slots)
         began, cpu = time.time(), time.process_time()
-        trials = stand_in_sweep(sweep, "s3://sweeps/slots", lambda: layout, options.seconds)
+        trials = stand_in_sweep(sweep, "s3://sweeps/slots", layout, options.seconds)
         ended, cpu = time.time(), time.process_time() - cpu
         ray.shutdown()
 
     def busy(start: float, end: float) -> float:
-        worked = sum(max(0, min(end, each["ended"]) - max(start, each["began"])) for each in trials)
+        worked = sum(max(0, min(end, trial["ended"]) - max(start, trial["began"])) for trial in trials)
         return float(worked / slots / (end - start))
 
-    starts = sorted(each["began"] for each in trials)
-    firsts = sorted({each["worker"]: each["began"] for each in sorted(trials, key=lambda e: -e["began"])}.values())
+    starts = sorted(trial["began"] for trial in trials)
+    firsts = sorted(
+        {trial["worker"]: trial["began"] for trial in sorted(trials, key=lambda late: -late["began"])}.values()
+    )
     full = firsts[:slots][-1]
     print(f"{len(trials)} trials on {len(firsts)} workers in {ended - began:.0f} s; the driver took {cpu:.0f} CPU s.")
     print(f"The slots had all started after {full - began:.0f} s.")

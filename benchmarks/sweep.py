@@ -38,8 +38,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             shutil.copytree(options.data.parent, folder / "data")
-            for each in (folder / "data").glob("**/"):
-                each.chmod(0o755)
+            for inner in (folder / "data").glob("**/"):
+                inner.chmod(0o755)
             data, env = folder / "data" / options.data.name, os.environ | {"ATTNSWEEP_CACHE": str(folder / "cache")}
             if side in PEERS:
                 job = {"space": options.space, "seeds": options.seeds, "data": str(data), "settings": settings}

@@ -25,10 +25,11 @@ def make_experiment(data, precision="fp32", sources=(), **settings):
     from search_spaces.recipe import Recipe
     from trainables.data.reading import read_dataset
     from trainables.experiment import Inputs
-    from trainables.models.find import find_model
+    from trainables.models.find import find_model, with_image_size
 
     recipe, dataset = Recipe.parse(TINY | settings, "recipe"), read_dataset(data)
-    inputs = Inputs(recipe, find_model(recipe, dataset.names), dataset, {source.digest: source for source in sources})
+    model = find_model(recipe, dataset.names)
+    inputs = Inputs(with_image_size(recipe, model), model, dataset, {source.digest: source for source in sources})
     return inputs.with_setup(Setup(precision=precision, threads=1))
 
 
@@ -54,9 +55,32 @@ def train(experiment, candidates, store, seed=0, test=False, attempt="a" * 12, *
     return status, [ledger.run(experiment.id, run.id) for run in runs]
 
 
-def attnsweep(*arguments, cwd=None, timeout=300):
+def pretrain(experiment):
+    """Train the baseline to its end in this process, and return its EMA."""
+    import torch
+
+    from search_spaces.candidates import BASELINE
+    from trainables.data.image_cache import ImageCache
+    from trainables.training.batches import TrainingBatches, to_device
+    from trainables.training.trainer import Trainer
+
+    torch.set_num_threads(1)
+    trainer, recipe = Trainer(experiment, BASELINE, 0, torch.device("cpu")), experiment.recipe
+    for batch in TrainingBatches(ImageCache(experiment.data.train, recipe.imgsz, 0.8), recipe, 0).stream(0, 0, False):
+        trainer.step(to_device(batch, trainer.device, recipe))
+    return trainer.ema.ema
+
+
+def save_checkpoint(detector, file, imgsz):
+    """As `yolo train` leaves its best.pt: in float16, and with the settings of its training."""
+    import torch
+
+    torch.save({"model": detector.half(), "epoch": -1, "train_args": {"task": "detect", "imgsz": imgsz}}, file)
+
+
+def attnsweep(*arguments, cwd=None, timeout=300, env=None):
     command = [sys.executable, "-c", "from orchestrator.cli import main; main()", *map(str, arguments)]
-    env = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONSAFEPATH": "1"}
+    env = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONSAFEPATH": "1"} | (env or {})
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env, timeout=timeout)
 
 

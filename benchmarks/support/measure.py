@@ -26,7 +26,7 @@ def measure(command: Sequence[object], log: Path, env: Mapping[str, str] | None 
         while process.poll() is None:
             with suppress(psutil.Error):
                 family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
-                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+                peak = max(peak, sum(member.memory_full_info().pss for member in family))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(3)
     if process.returncode:

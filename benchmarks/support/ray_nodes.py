@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import psutil
-from orchestrator.cluster.private_ray import RAY_SWITCHES
 
-from benchmarks.faults import kill, wait_until
+from benchmarks.faults import wait_until
 from benchmarks.support.measure import ROOT
 from benchmarks.support.minio import free_port
+from orchestrator.cluster.ray_environment import RAY_SWITCHES
 
 BIN = Path(sys.executable).parent
 OBJECT_STORE_BYTES = 2**27
@@ -65,7 +65,8 @@ class Node:
         for _ in range(2):
             for process in psutil.process_iter():
                 with suppress(psutil.Error):
-                    kill([process] * (process.environ().get("HOME") == str(self.folder)))
+                    if process.environ().get("HOME") == str(self.folder):
+                        process.kill()
         self.process.kill()
         self.process.wait()
 

@@ -24,7 +24,7 @@ def schedule(candidates: int, seeds: int) -> list[Round]:
     """Plan the rounds after the first, in which every candidate has one seed.
 
     For 24 candidates and five seeds it is [(10, 2), (6, 3), (4, 4), (3, 5), (3, 6), (2, 7), (2, 8), (2, 9)].
-    The last two candidates can always reach `seeds`, and nobody gets more than twice that.
+    The last two candidates can always come within one round of `seeds`, and nobody gets more than twice `seeds`.
     """
     seeds_per_round = math.ceil(seeds / USUAL_SEEDS)
     stretch = seeds / USUAL_SEEDS

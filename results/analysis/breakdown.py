@@ -112,7 +112,7 @@ def _bins(values: NDArray[np.floating], least: dict[str, float] | dict[str, int]
 
 def _matched_targets(matches: Matches) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return the indices of the detections that are hits, and of the object that each of them overlaps most."""
-    hits = np.flatnonzero(matches.correct.any(1))
+    hits = np.flatnonzero(matches.is_hit())
     hits = hits[np.argsort(matches.image[hits], kind="stable")]
     targets = np.argsort(matches.target_image, kind="stable")
     image_starts = np.arange(len(matches.sizes) + 1)

@@ -1,6 +1,7 @@
 """Which detections matched on which image, so that a score can be taken again on some or on resampled images."""
 
 import io
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -38,6 +39,12 @@ class Matches:
     def from_bytes(cls, data: bytes) -> "Matches":
         return cls(**np.load(io.BytesIO(data), allow_pickle=False))
 
+    def is_hit(self) -> Mask:
+        """Say for each of the P detections whether it is correct at any threshold."""
+        is_hit = np.zeros(len(self.correct), bool)
+        is_hit[np.flatnonzero(self.correct) // THRESHOLDS] = True  # many times faster than `any` along a short axis
+        return is_hit
+
     def mean_average_precision(self, weights: Floats, kept: tuple[Mask, Mask] | None = None) -> Floats:
         """Compute mAP for B weightings of the images.
 
@@ -61,11 +68,15 @@ class Matches:
         """Yield each class's number, whether each weighting has objects of it, and its B × THRESHOLDS precisions."""
         detections, targets = kept or (None, None)
         detections_of = _indices_by_class(self.kind, detections)
+        is_hit = self.is_hit()
         by_image = np.ascontiguousarray(weights.T, np.float32)
         for kind, own_targets in _indices_by_class(self.target_kind, targets).items():
-            objects = weights @ np.bincount(self.target_image[own_targets], minlength=weights.shape[1])
+            images, counts = np.unique(self.target_image[own_targets], return_counts=True)
+            objects = np.einsum("i,ib->b", counts, by_image[images], dtype=float)  # `@` would keep every core spinning
             own = detections_of.get(kind, own_targets[:0])
-            yield kind, objects > 0, _average_precision(self.image[own], self.correct[own], by_image, objects)
+            hits = np.flatnonzero(is_hit[own])
+            precision = _average_precision(self.image[own], hits, self.correct[own[hits]], by_image, objects)
+            yield kind, objects > 0, precision
 
 
 def score_of(precision: Floats, metric: Metric) -> Floats:
@@ -80,22 +91,24 @@ def weights_of(indices: Sequence[int] | NDArray[np.intp], images: int) -> Floats
 
 def _indices_by_class(kinds: NDArray[np.int32], kept: Mask | None) -> dict[int, NDArray[np.intp]]:
     """Group indices by class. Within a class, they keep their order."""
-    indices = np.arange(len(kinds)) if kept is None else np.flatnonzero(kept)
-    # NumPy sorts types of up to 16 bits in linear time.
-    narrow = kinds[indices].astype(np.min_scalar_type(kinds.max(initial=0)))
-    counts = np.bincount(narrow)
-    groups = np.split(indices[np.argsort(narrow, kind="stable")], np.cumsum(counts)[:-1])
-    return {kind: groups[kind] for kind in np.flatnonzero(counts).tolist()}
+    classes = int(kinds.max(initial=0)) + 1
+    keys = kinds.astype(np.min_scalar_type(classes))  # NumPy sorts types of up to 16 bits in linear time
+    if kept is not None:
+        keys[~kept] = classes  # which puts them last
+    order = np.argsort(keys, kind="stable")
+    starts = np.searchsorted(keys[order], np.arange(classes + 1, dtype=keys.dtype))
+    return {kind: order[start:end] for kind, (start, end) in enumerate(itertools.pairwise(starts)) if end > start}
 
 
 def _average_precision(
-    image: NDArray[np.int32], correct: Mask, weights: NDArray[np.float32], objects: Floats
+    image: NDArray[np.int32], hits: NDArray[np.intp], correct: Mask, weights: NDArray[np.float32], objects: Floats
 ) -> Floats:
     """Compute one class's average precision for B weightings.
 
     Args:
         image: The image of each of its P detections, most confident first.
-        correct: P × THRESHOLDS.
+        hits: The indices of the H detections that are correct at any threshold.
+        correct: H × THRESHOLDS.
         weights: images × B.
         objects: B: the weighted number of its objects.
 
@@ -105,7 +118,6 @@ def _average_precision(
     from scipy.sparse import csr_array  # slow to import, and `status` does not need it
 
     result = np.zeros((len(objects), THRESHOLDS))
-    hits = np.flatnonzero(correct.any(1))
     if not len(hits):
         return result
     # Precision matters only at the hits, which are few. Each row here counts, by image, the detections up to one hit.
@@ -119,7 +131,7 @@ def _average_precision(
         some_weights = np.ascontiguousarray(weights[:, some])
         detected = np.ascontiguousarray((between_hits @ some_weights).T).cumsum(1, dtype=float)
         hit_weights = np.ascontiguousarray(some_weights[image[hits]].T)
-        for threshold, is_hit in enumerate(correct[hits].T):
+        for threshold, is_hit in enumerate(correct.T):
             found = hit_weights.compress(is_hit, axis=1).cumsum(1, dtype=float)
             result[some, threshold] = _area_under_curve(found, detected.compress(is_hit, axis=1), objects[some])
     return result

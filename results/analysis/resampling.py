@@ -41,6 +41,7 @@ def resampled_differences(
         The difference on each of RESAMPLES resamples. Every run sees the same resamples.
     """
     counts = np.random.default_rng(0).multinomial(len(images), np.full(len(images), 1 / len(images)), RESAMPLES)
+    counts = counts.astype(np.min_scalar_type(counts.max()))
 
     def resampled_score(score: Score) -> Floats:
         if not score.matches:

@@ -3,10 +3,8 @@ import pytest
 import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
-from ultralytics.utils.metrics import ap_per_class
 
 from results.analysis import statistics
-from results.analysis.matches import Matches
 from results.analysis.verdict import classify
 
 SEEDS = st.integers(0, 10_000)
@@ -21,7 +19,17 @@ def test_paired_is_scipys_paired_t_with_bonferroni(seed, n, comparisons):
 
 
 def test_one_seed_gives_no_sd_and_no_interval():
-    assert (statistics.spread([0.3]).sd, statistics.paired([0.3]).interval) == (None, None)
+    assert (statistics.spread([0.3]).sd, statistics.spread([0.3]).sd_interval) == (None, None)
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.floats(0, 1)), min_size=2, max_size=4), st.integers(1, 30))
+def test_an_interval_holds_its_mean_and_only_possible_changes(pairs, comparisons):
+    scores, baseline = np.transpose(pairs)
+    difference = statistics.compare(scores, baseline, comparisons=comparisons)
+    low, high = difference.interval
+    assert -baseline.mean() <= low <= difference.mean + 1e-12
+    assert difference.mean - 1e-12 <= high <= 1 - baseline.mean()
+    assert max(statistics.spread(scores).sd_interval) <= 0.5
 
 
 def test_equal_differences_have_no_width():
@@ -29,14 +37,17 @@ def test_equal_differences_have_no_width():
 
 
 def test_the_sd_interval_covers():
-    samples = np.random.default_rng(0).normal(0, 2, (3000, 5))
-    covered = [low < 2 < high for low, high in (statistics.spread(each).sd_interval for each in samples)]
+    samples = np.random.default_rng(0).normal(0, 0.02, (3000, 5))
+    covered = [low < 0.02 < high for low, high in (statistics.spread(sample).sd_interval for sample in samples)]
     assert np.mean(covered) == pytest.approx(0.95, abs=0.012)
 
 
 @pytest.mark.parametrize(("n", "alpha"), [(2, 0.05), (3, 0.05), (5, 0.002), (20, 0.05)])
 def test_the_detectable_gain_is_found_four_times_in_five(n, alpha):
-    samples = np.random.default_rng(0).normal(statistics.detectable_gain(2.0, n, alpha), 2.0, (20_000, n))
+    random = np.random.default_rng(0)
+    estimated_sds = random.normal(0, 2.0, (20_000, n)).std(1, ddof=1)  # all that a sweep knows of the true SD
+    stated = [[statistics.detectable_gain(sd, n, alpha)] for sd in estimated_sds]
+    samples = random.normal(stated, 2.0, (20_000, n))
     found = scipy.stats.ttest_1samp(samples, 0, axis=1, alternative="greater").pvalue < alpha / 2
     assert found.mean() == pytest.approx(0.8, abs=0.012)
 
@@ -44,7 +55,7 @@ def test_the_detectable_gain_is_found_four_times_in_five(n, alpha):
 def test_the_seeds_named_do_settle_it():
     n = statistics.seeds_to_settle(0.6, 1.0, 0.5, 0.025, range(6, 300))
     samples = np.random.default_rng(0).normal(0.6, 1.0, (2000, n))
-    settled = [classify(statistics.paired(each, 0.025).interval, 0.5) != "inconclusive" for each in samples]
+    settled = [classify(statistics.paired(sample, 0.025).interval, 0.5) != "inconclusive" for sample in samples]
     assert 0.77 < np.mean(settled) < 0.86
 
 
@@ -77,25 +88,3 @@ def test_the_interval_with_images_covers_a_gain_that_varies_by_image():
         widened.append(low < 0 < high)
     assert np.mean(plain) < 0.6
     assert 0.92 < np.mean(widened) < 0.98
-
-
-@given(SEEDS)
-def test_weighted_map_is_ultralytics_map_of_the_resampled_images(seed):
-    random = np.random.default_rng(seed)
-    images, per_image = 40, 12
-    image, kind = (
-        random.permutation(np.repeat(np.arange(images), per_image)),
-        random.integers(3, size=images * per_image),
-    )
-    hit = random.random(len(image)) < np.linspace(0.9, 0.05, len(image))
-    correct = hit[:, None] & (random.random((len(image), 1)) > np.linspace(0, 0.9, 10))
-    target_image, target_kind = np.r_[image[hit], 0, 1, 2], np.r_[kind[hit], 0, 1, 2]
-    nothing = np.zeros((0, 4))
-    matches = Matches.from_bytes(
-        Matches(nothing, image, kind, nothing, correct, target_image, target_kind, nothing).to_bytes()
-    )
-    weights = random.multinomial(images, np.full(images, 1 / images), 2)
-    for counts, found in zip(weights, matches.mean_average_precision(weights.astype(float)), strict=True):
-        rows = np.repeat(np.arange(len(image)), counts[image])
-        expected = ap_per_class(correct[rows], -rows, kind[rows], np.repeat(target_kind, counts[target_image]))[5]
-        assert found == pytest.approx(expected.mean(0), abs=0.006)

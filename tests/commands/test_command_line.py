@@ -1,13 +1,15 @@
 """The commands that start no Ray."""
 
 import json
+import os
 import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
-from results.outputs import to_csv
 
+from results.report.markup import to_csv
 from search_spaces.recipe import Recipe
 from search_spaces.space import BUNDLED, load_space
 from tests.support import ROOT, attnsweep, invoke, tiny_options
@@ -68,6 +70,45 @@ def test_status_needs_a_sweep(tmp_path):
     assert invoke("status", tmp_path).exit_code == invoke("status", "--store", tmp_path).exit_code == 2
 
 
+def test_the_version_is_the_packages():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert invoke("--version").stdout == invoke("run", "--version").stdout == f"attnsweep {version}\n"
+    assert f"## {version}" in (ROOT / "CHANGELOG.md").read_text()
+
+
+def test_a_reader_that_has_gone_ends_the_command_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, ROOT / "orchestrator/run.py", "--space", "ca_axes", "--dry-run"]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (141, "")
+
+
+@pytest.mark.parametrize("module", ["orchestrator.cli", "typer", "pydantic", "numpy", "cv2"])
+def test_an_interruption_during_any_import_ends_the_command_quietly(module):
+    code = f"""
+import runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+class Interrupting:
+    def find_spec(name, *_):
+        if name == {module!r}:
+            signal.raise_signal(signal.SIGINT)
+sys.meta_path.insert(0, Interrupting)
+sys.argv[1:] = ["--space", "ca_axes", "--dry-run"]
+runpy.run_path({str(ROOT / "orchestrator/run.py")!r}, run_name="__main__")
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (result.returncode, "Traceback" in result.stderr) == (130, False), result.stderr
+
+
+def test_a_module_that_prints_does_not_spoil_the_json(tiny_data, tmp_path):
+    (tmp_path / "loud.py").write_text("from torch import nn\nprint('loaded')\nclass Loud(nn.Identity): pass")
+    (tmp_path / "space.yaml").write_text("axes: {variant: ['loud:Loud']}")
+    result = attnsweep("run", "--space", "space.yaml", *tiny_options(tiny_data), "--dry-run", "--json")
+    assert json.loads(result.stdout)["candidates"][1]["name"] == "loud:Loud"
+
+
 def python(code, **env):
     command = [sys.executable, "-c", code]
     return json.loads(subprocess.run(command, env=env, cwd=ROOT, capture_output=True, check=True).stdout)
@@ -98,8 +139,8 @@ import contextlib
 from orchestrator.cli.app import app
 with contextlib.redirect_stdout(sys.stderr):
     app({arguments}, standalone_mode=False)
-from orchestrator.cluster.private_ray import local_environment
-os.environ.update(local_environment())
+from orchestrator.cluster.ray_environment import home_variables, make_private_home, private_switches
+os.environ.update(private_switches() | home_variables(make_private_home()))
 import ray
 from ray._common.usage import usage_lib
 from ultralytics import utils
@@ -134,7 +175,7 @@ def test_a_users_file_on_the_import_path_never_runs_in_place_of_ours(tmp_path, f
 
 
 def test_text_stays_text_in_csv():
-    assert to_csv(["name", "gain"], [["=1+1", -0.5], ['a,"b', None]]) == b'name,gain\n\'=1+1,-0.5\n"a,""b",\n'
+    assert to_csv(["name", "gain"], [["=1+1", -0.5], ['a,"b', None]]) == 'name,gain\n\'=1+1,-0.5\n"a,""b",\n'
 
 
 def test_the_docs_list_exactly_the_honoured_settings():

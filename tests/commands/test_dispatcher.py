@@ -1,121 +1,161 @@
+"""Handing runs to workers, and deciding who is at fault when they fail. No Ray is started."""
+
 import io
 import sys
+from dataclasses import replace
 
 import pytest
 from rich.console import Console
-from trainables.job import Cohort, TrialStatus
 
 from benchmarks.support.simulation import make_sweep, ratios
-from orchestrator.cluster.hardware import Machine, Request, TrialLayout, weakest
-from orchestrator.dispatcher import MAX_FAILURES, MAX_LOSSES, Dispatcher
-from orchestrator.monitoring.progress import Display
-from orchestrator.planning.planner import Planner
-from results.store.ledger import Ledger, open_store
-from results.store.records import Failure, RunRecord, Setup
+from orchestrator.blame import MAX_FAILURES, MAX_LOSSES
+from orchestrator.cli.live import LiveDisplay, plain_lines
+from orchestrator.cluster.hardware import TrialLayout
+from orchestrator.dispatcher import Dispatcher
+from orchestrator.listener import Listener
+from orchestrator.monitoring.progress import ProgressMeter
+from orchestrator.monitoring.stalls import WARNING_SECONDS, StallDetector
+from orchestrator.state import SweepState
+from results.store.ledger import Ledger
+from results.store.records import Epoch, Failure, RunRecord
 from search_spaces.candidates import BASELINE
-from search_spaces.errors import InputError
 from tests.support import make_experiment, train
+from trainables.trial import Cohort, TrialStatus
 
-GB = 2**30
+ONE_WORKER = TrialLayout(1, 0, slots=1, cohort=8)
+TWO_GPUS = TrialLayout(1, 1, slots=2, cohort=8)
+
+
+class Warnings(Listener):
+    def __init__(self):
+        self.texts = []
+
+    def warn(self, text):
+        self.texts.append(text)
 
 
 def dispatcher_for(tmp_path, count, seeds):
-    return Dispatcher(Planner(make_sweep(ratios(count), grid=True, seeds=seeds)), Ledger(open_store(str(tmp_path))))
+    sweep = make_sweep(ratios(count), test_images=0, grid=True, seeds=seeds)
+    return Dispatcher(SweepState.to_continue(Ledger.open(str(tmp_path)), sweep), Warnings())
 
 
-def finish(dispatcher, cohort, tasks):
-    for task in tasks:
-        dispatcher.ledger.add_run("study", RunRecord(**task.run._asdict(), attempt=cohort.attempt))
+def record(dispatcher, cohort, runs):
+    for run in runs:
+        dispatcher.state.ledger.add_run("study", RunRecord(**run.id._asdict(), attempt=cohort.attempt))
 
 
-@pytest.mark.parametrize(("count", "seeds", "slots"), [(4, 3, 2), (3, 1, 2), (24, 5, 8), (3, 5, 16), (9, 2, 3)])
-def test_no_worker_idles_while_another_has_runs_to_spare(tmp_path, count, seeds, slots):
-    dispatcher, layout = dispatcher_for(tmp_path, count, seeds), TrialLayout(1, 0, 0, slots, 8)
-    clock, ends, cohorts = 0, {}, 0
-    while dispatcher.plan.stage != "finished":
-        while cohort := dispatcher.launch(layout, 60):
-            assert len({task.seed for task in cohort.tasks}) == 1
-            ends[cohort.attempt], cohorts = clock + len(cohort.tasks), cohorts + 1
+@pytest.mark.parametrize(
+    ("count", "seeds", "slots", "first_size"), [(4, 3, 2, 5), (3, 1, 2, 2), (24, 5, 8, 8), (3, 5, 16, 1), (9, 2, 3, 7)]
+)
+def test_no_worker_idles_while_another_has_runs_to_spare(tmp_path, count, seeds, slots, first_size):
+    """A cohort is as large as one worker's share allows. With 20 runs for 16 workers, that is a single run."""
+    dispatcher, layout = dispatcher_for(tmp_path, count, seeds), TrialLayout(1, 0, slots=slots, cohort=8)
+    clock, ends, sizes = 0, {}, []
+    while not dispatcher.state.is_finished:
+        while cohort := dispatcher.next_cohort(layout):
+            assert len({run.seed for run in cohort.runs}) == 1
+            ends[cohort.attempt] = clock + len(cohort.runs)
+            sizes.append(len(cohort.runs))
         clock += 1
-        for attempt, flight in list(dispatcher.flights.items()):
-            tasks = flight.cohort.tasks
-            dispatcher.hear(
-                attempt, TrialStatus({t.run.network: 1 - (ends[attempt] - clock) / len(tasks) for t in tasks})
-            )
-        for attempt in [attempt for attempt in dispatcher.flights if ends[attempt] == clock]:
-            finish(dispatcher, dispatcher.flights[attempt].cohort, dispatcher.flights[attempt].cohort.tasks)
-            dispatcher.land(attempt)
+        for attempt, trial in list(dispatcher.trials.items()):
+            progress = 1 - (ends[attempt] - clock) / len(trial.cohort.runs)
+            dispatcher.update(attempt, TrialStatus({run.candidate.network: progress for run in trial.cohort.runs}))
+        for attempt in [attempt for attempt in dispatcher.trials if ends[attempt] == clock]:
+            cohort = dispatcher.trials[attempt].cohort
+            record(dispatcher, cohort, cohort.runs)
+            dispatcher.finish(attempt)
     total = (count + 1) * seeds
-    assert (clock, len(dispatcher.trained)) == (-(-total // slots), total)
-    assert cohorts < total or total < 2 * slots
+    assert (clock, len(dispatcher.state.trained)) == (-(-total // slots), total)
+    assert sizes[0] == max(sizes) == first_size
 
 
 def test_a_candidate_that_always_fails_is_given_up_and_tried_again_next_time(tmp_path):
     dispatcher = dispatcher_for(tmp_path, 2, 5)
-    broken = dispatcher.planner.listed[0]
-    while cohort := dispatcher.launch(TrialLayout(1, 0, 0, 1, 8), 60):
-        finish(dispatcher, cohort, [task for task in cohort.tasks if task.candidate != broken])
-        failures = [Failure(**task.run._asdict(), cause="bug") for task in cohort.tasks if task.candidate == broken]
-        dispatcher.hear(cohort.attempt, TrialStatus(failures=failures))
-        dispatcher.land(cohort.attempt)
-    assert (dispatcher.plan.stage, len(dispatcher.trained)) == ("finished", 10)
-    assert [failure.gave_up for failure in dispatcher.ledger.failures("study", 0)] == [False] * (MAX_FAILURES - 1) + [
-        True
-    ]
-    assert [task.candidate for task in dispatcher_for(tmp_path, 2, 5).plan.todo] == [broken] * 5
+    state, broken = dispatcher.state, dispatcher.state.planner.design.listed[0]
+    while cohort := dispatcher.next_cohort(ONE_WORKER):
+        record(dispatcher, cohort, [run for run in cohort.runs if run.candidate != broken])
+        failures = [Failure(**run.id._asdict(), cause="bug") for run in cohort.runs if run.candidate == broken]
+        dispatcher.update(cohort.attempt, TrialStatus(failures=failures))
+        dispatcher.finish(cohort.attempt)
+    assert (state.is_finished, len(state.trained)) == (True, 10)
+    assert [failure.gave_up for failure in state.ledger.failures("study", 0)] == [False] * (MAX_FAILURES - 1) + [True]
+    assert [run.candidate for run in dispatcher_for(tmp_path, 2, 5).state.plan.todo] == [broken] * 5
 
 
 def test_lost_workers_shrink_the_cohort_until_the_culprit_is_alone(tmp_path):
     dispatcher, sizes = dispatcher_for(tmp_path, 7, 1), []
-    crasher = dispatcher.planner.listed[0]
-    while cohort := dispatcher.launch(TrialLayout(1, 0, 0, 1, 8), 60):
-        crashed = any(task.candidate == crasher for task in cohort.tasks)
-        sizes += [len(cohort.tasks)] * crashed
-        finish(dispatcher, cohort, [] if crashed else cohort.tasks)
-        dispatcher.land(cohort.attempt, "Its worker was lost." if crashed else None)
+    crasher = dispatcher.state.planner.design.listed[0]
+    while cohort := dispatcher.next_cohort(ONE_WORKER):
+        if any(run.candidate == crasher for run in cohort.runs):
+            sizes.append(len(cohort.runs))
+            dispatcher.finish(cohort.attempt, "Its worker was lost.")
+        else:
+            record(dispatcher, cohort, cohort.runs)
+            dispatcher.finish(cohort.attempt)
     assert sizes == [8, 4, 2] + [1] * (MAX_LOSSES - 3)
-    assert (dispatcher.evidence.given_up, len(dispatcher.trained)) == ({crasher.network}, 7)
+    assert (dispatcher.state.evidence.given_up, len(dispatcher.state.trained)) == ({crasher.network}, 7)
 
 
 def test_losses_between_checkpoints_are_never_a_failure(tmp_path):
     dispatcher = dispatcher_for(tmp_path, 1, 1)
     for step in range(1, 5 * MAX_LOSSES):
-        cohort = dispatcher.launch(TrialLayout(1, 0, 0, 1, 8), 60)
-        dispatcher.hear(cohort.attempt, TrialStatus(checkpointed={task.run.network: step for task in cohort.tasks}))
-        dispatcher.land(cohort.attempt, "Its worker was lost.")
-    assert not dispatcher.failures
+        cohort = dispatcher.next_cohort(ONE_WORKER)
+        checkpointed = {run.candidate.network: step for run in cohort.runs}
+        dispatcher.update(cohort.attempt, TrialStatus(checkpointed=checkpointed))
+        dispatcher.finish(cohort.attempt, "Its worker was lost.")
+    assert not dispatcher.state.failures
 
 
-@pytest.mark.parametrize(
-    ("machine", "asked", "runs", "setup", "layout"),
-    [
-        (Machine(2, 20 * GB, native_bf16=True), {}, 15, ("bf16", 1), TrialLayout(1, 0, 0, 2, 8)),
-        (Machine(16, 64 * GB), {}, 4, ("fp32", 4), TrialLayout(4, 0, 0, 4, 8)),
-        (Machine(16, 4 * GB), {}, 50, ("fp32", 8), TrialLayout(8, 0, 0, 1, 1)),
-        (Machine(16, 64 * GB, 2, 24 * GB), {}, 15, ("fp16", 1), TrialLayout(8, 1, 7, 2, 8)),
-        (Machine(16, 64 * GB, 1, 24 * GB), {"gpus_asked": 0.25}, 15, ("fp16", 1), TrialLayout(4, 0.25, 3, 4, 8)),
-        (Machine(16, 64 * GB, 1, 24 * GB), {"gpus_asked": 0, "cpus": 2}, 15, ("fp32", 2), TrialLayout(2, 0, 0, 8, 8)),
-    ],
-)
-def test_layouts_use_the_whole_machine(tiny_data, machine, asked, runs, setup, layout):
-    study = make_experiment(tiny_data, imgsz=640, batch=16)
-    request = Request(machine, study.recipe, study.model, **asked)
-    assert request.setup(runs) == Setup(precision=setup[0], threads=setup[1])
-    found = request.layout(request.setup(runs))
-    assert (found.cpus, found.gpus, found.loaders, found.slots) == (
-        layout.cpus,
-        layout.gpus,
-        layout.loaders,
-        layout.slots,
-    )
-    assert found.whole_gpus == machine.gpus * bool(layout.gpus)
-    assert found.cohort >= layout.cohort
+def run_on_two_gpus(dispatcher, crashes):
+    """As Ray does, give each trial the first free GPU. A sound trial takes ten times as long as one that crashes."""
+    busy = {}  # by GPU: the cohort, and when it ends
+    for clock in range(2000):
+        if dispatcher.state.is_finished:
+            return
+        for attempt, gpu in list(dispatcher.parked.items()):
+            if gpu not in dispatcher.blame.retired_gpus:
+                dispatcher.finish(attempt, "killed")
+        for gpu in sorted({"GPU 0", "GPU 1"} - busy.keys() - set(dispatcher.parked.values())):
+            if cohort := dispatcher.next_cohort(replace(TWO_GPUS, slots=2 - len(dispatcher.parked))):
+                fault = "It is retired." if gpu in cohort.retired_gpus else None
+                dispatcher.update(cohort.attempt, TrialStatus(gpu=gpu, gpu_fault=fault))
+                if not fault:
+                    busy[gpu] = cohort, clock + (1 if crashes(gpu, cohort) else 10)
+        for gpu, (cohort, end) in list(busy.items()):
+            if end == clock:
+                del busy[gpu]
+                if not crashes(gpu, cohort):
+                    record(dispatcher, cohort, cohort.runs)
+                dispatcher.finish(cohort.attempt, "CUDA error" if crashes(gpu, cohort) else None)
+    pytest.fail("The sweep does not end.")
 
 
-def test_a_gpus_precision_is_not_carried_to_a_cpu_silently(tiny_data):
-    study = make_experiment(tiny_data)
-    with pytest.raises(InputError, match="float16 on GPUs"):
-        Request(Machine(2, 20 * GB), study.recipe, study.model).layout(Setup(precision="fp16", threads=1))
+@pytest.mark.parametrize("bad_gpu", ["GPU 0", "GPU 1"])
+def test_a_gpu_that_fails_only_after_its_first_step_is_retired_and_no_candidate_is_blamed(tmp_path, bad_gpu):
+    dispatcher = dispatcher_for(tmp_path, 12, 3)
+    run_on_two_gpus(dispatcher, lambda gpu, _: gpu == bad_gpu)
+    assert (dispatcher.state.failures, len(dispatcher.state.trained)) == ([], 39)
+    assert list(dispatcher.blame.retired_gpus) == [bad_gpu]
+
+
+def test_a_candidate_that_crashes_every_gpu_is_given_up_and_no_gpu_stays_retired(tmp_path):
+    dispatcher = dispatcher_for(tmp_path, 5, 3)
+    crasher = dispatcher.state.planner.design.listed[2]
+    run_on_two_gpus(dispatcher, lambda _, cohort: any(run.candidate == crasher for run in cohort.runs))
+    assert (dispatcher.state.evidence.given_up, len(dispatcher.state.trained)) == ({crasher.network}, 15)
+    assert not dispatcher.blame.retired_gpus
+
+
+def test_a_step_that_hangs_is_named_and_then_stopped(tmp_path):
+    dispatcher = dispatcher_for(tmp_path, 1, 1)
+    attempt, detector = dispatcher.next_cohort(ONE_WORKER).attempt, StallDetector(dispatcher, 600)
+    dispatcher.update(attempt, TrialStatus(activity="training se, seed 0", activity_count=7))
+    began = dispatcher.trials[attempt].last_activity
+    dispatcher.update(attempt, TrialStatus(activity="training se, seed 0", activity_count=7))
+    assert (detector.find_hung(began + 5), dispatcher.listener.texts) == (set(), [])
+    assert detector.find_hung(began + WARNING_SECONDS + 1) == set()
+    assert ["training se, seed 0" in text for text in dispatcher.listener.texts] == [True]
+    assert detector.find_hung(began + 601) == {attempt}
 
 
 def test_a_larger_cohort_writes_no_more_checkpoints_a_minute():
@@ -124,42 +164,39 @@ def test_a_larger_cohort_writes_no_more_checkpoints_a_minute():
 
 def test_trials_wait_for_nodes_that_are_not_there_yet(tmp_path):
     dispatcher = dispatcher_for(tmp_path, 3, 5)
-    while dispatcher.launch(TrialLayout(1, 1, 0, 0, 8, pending=4), 60):
+    while dispatcher.next_cohort(TrialLayout(1, 1, slots=0, cohort=8, pending=4)):
         pass
-    assert [len(flight.cohort.tasks) for flight in dispatcher.flights.values()] == [4] * 4
-
-
-def test_unlike_nodes_get_a_trial_and_a_precision_that_suit_them_all(tiny_data):
-    study = make_experiment(tiny_data)
-    new, old = Machine(32, 32 * GB, native_bf16=True), Machine(4, 64 * GB)
-    assert weakest([new, old]) == Machine(4, 4 * GB)
-    precisions = [
-        Request(weakest(nodes), study.recipe, study.model).setup(8).precision for nodes in ([new], [new, old])
-    ]
-    assert precisions == ["bf16", "fp32"]
-    gpus = [Machine(48, 192 * GB, 8, 40 * GB), Machine(8, 32 * GB, 1, 16 * GB)]
-    request = Request(weakest(gpus), study.recipe, study.model)
-    assert [request.layout(request.setup(8)).fits(each.cpus, each.gpus) for each in gpus] == [8, 1]
+    assert [len(trial.cohort.runs) for trial in dispatcher.trials.values()] == [4] * 4
 
 
 def test_a_node_that_must_emulate_the_precision_keeps_it_and_says_so_once(tiny_data, tmp_path, monkeypatch):
-    monkeypatch.setattr("trainables.training.cohort.native_bf16", lambda: False)
-    report, [record] = train(
-        make_experiment(tiny_data, "bf16", epochs=1, close_mosaic=0), [BASELINE], tmp_path / "store"
-    )
-    assert record.about["precision"] == "bf16"
+    monkeypatch.setattr("trainables.training.devices.has_native_bf16", lambda: False)
+    experiment = make_experiment(tiny_data, "bf16", epochs=1, close_mosaic=0)
+    status, [finished] = train(experiment, [BASELINE], tmp_path / "store")
+    assert finished.about["precision"] == "bf16"
     dispatcher = dispatcher_for(tmp_path, 1, 1)
-    cohort = dispatcher.launch(TrialLayout(1, 0, 0, 1, 8), 60)
+    cohort = dispatcher.next_cohort(ONE_WORKER)
     for _ in range(2):
-        dispatcher.hear(cohort.attempt, report)
-    assert ["no native bfloat16" in line for line in dispatcher.news] == [True]
+        dispatcher.update(cohort.attempt, status)
+    assert ["no native bfloat16" in text for text in dispatcher.listener.texts] == [True]
+
+
+def test_progress_shows_each_runs_epoch_loss_and_latest_score(tmp_path):
+    dispatcher = dispatcher_for(tmp_path, 1, 1)
+    curve = (Epoch(loss=9, map50=0.5, map50_95=0.25), Epoch(loss=3.5))
+    status = TrialStatus(progress={BASELINE.network: 0.025}, curves={BASELINE.network: curve})
+    dispatcher.update(dispatcher.next_cohort(ONE_WORKER).attempt, status)
+    text = plain_lines(ProgressMeter(dispatcher).measure())
+    assert "baseline, seed 0: epoch 2.5/100, loss 3.500, mAP50-95 25.00" in text
 
 
 def test_a_terminal_shows_the_wait_and_none_of_what_ray_prints(tmp_path, capsys):
     dispatcher, screen = dispatcher_for(tmp_path, 3, 5), io.StringIO()
-    dispatcher.launch(TrialLayout(1, 0, 0, 0, 8, pending=1), 60)
-    with Display(Console(file=screen, force_terminal=True, force_interactive=True, width=120), dispatcher):
-        print("noise")
-        print("noise", file=sys.stderr)
-    assert ("waiting for a place" in screen.getvalue(), "noise" in screen.getvalue()) == (True, False)
+    dispatcher.next_cohort(TrialLayout(1, 0, slots=0, cohort=8, pending=1))
+    display = LiveDisplay(Console(file=screen, force_terminal=True, force_interactive=True, width=120))
+    display.show(ProgressMeter(dispatcher).measure())
+    print("noise")
+    print("noise", file=sys.stderr)
+    display.show(None)
+    assert ("4 waiting for a worker" in screen.getvalue(), "noise" in screen.getvalue()) == (True, False)
     assert tuple(capsys.readouterr()) == ("noise\n", "noise\n")

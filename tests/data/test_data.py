@@ -1,5 +1,8 @@
+"""YOLO data: files as people save them, bad files, keys, and the caches."""
+
 import pickle
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -7,17 +10,14 @@ import pytest
 from PIL import Image
 
 from search_spaces.errors import InputError
+from tests.data.samples import content
 from tests.support import make_experiment
+from trainables.cache import cache_folder
 from trainables.data.image_cache import ImageCache
 from trainables.data.images import load_fitted
 from trainables.data.reading import read_dataset
-from trainables.environment import cache_folder
 
 LABEL = "labels/train/00000.txt"
-
-
-def content(data):
-    return data.names, data.train.digest, data.val.digest, data.test.digest
 
 
 def edit(data, name, change):
@@ -34,6 +34,43 @@ def test_real_data_sets_read_as_published(shared):
     for name, sizes in (("neu-det", [1261, 2945, 269, 615, 270, 626]), ("bccd", [205, 2804, 87, 1137, 72, 945])):
         data = read_dataset(shared / "data" / name)
         assert [n for split in (data.train, data.val, data.test) for n in (len(split), split.boxes)] == sizes
+
+
+def test_digests_are_those_of_version_0_1(tiny_data, own_data):
+    """Stored runs are reused only while these stay the same. Made splits are among them."""
+    own_data.write_text("train: images/train\n")
+    made = read_dataset(own_data, test_share=0.25)
+    assert [
+        split.digest[:12] for data in (read_dataset(tiny_data), made) for split in (data.train, data.val, data.test)
+    ] == ["a0d94c9e2c95", "09315b3940d7", "f7804a7a5376", "6f45730d1a45", "7deb48d50067", "823d71b58c77"]
+
+
+def test_every_bad_file_is_named_at_once_and_can_be_skipped(own_data):
+    root = own_data.parent
+    (root / "images/train/00001.png").write_bytes(b"not an image")
+    (root / "images/val/00002.png").write_bytes((root / "images/val/00002.png").read_bytes()[:500])
+    (root / "labels/train/00003.txt").write_text("0 48 48 10 10")
+    (root / "labels/test/00004.txt").write_text("9 0.5 0.5 0.1 0.1")
+    bad = ["train/00001.png", "val/00002.png", "train/00003.txt", "test/00004.txt"]
+    with pytest.raises(InputError, match="(?s)4 bad files.*--skip-bad-files") as refusal:
+        read_dataset(own_data)
+    data = read_dataset(own_data, skip_bad_files=True)
+    assert (len(data.train), len(data.val), len(data.test)) == (16, 7, 7)
+    [note] = data.notes
+    saved = Path(note.partition("named in ")[2].removesuffix(".")).read_text()
+    assert all(name in str(refusal.value) and name in saved for name in bad)
+
+
+def test_a_repeated_check_opens_only_what_changed(own_data, monkeypatch):
+    root = own_data.parent
+    for split, images in (("train", "0000[0-9]"), ("val", "0001[0-9]")):  # both splits in one folder
+        (root / f"{split}.txt").write_text("\n".join(map(str, root.glob(f"images/train/{images}.png"))))
+    own_data.write_text("train: train.txt\nval: val.txt\n")
+    first, decoded, decode = content(read_dataset(own_data)), [], cv2.imdecode
+    monkeypatch.setattr(cv2, "imdecode", lambda *arguments: decoded.append(1) or decode(*arguments))
+    assert (content(read_dataset(own_data)), len(decoded)) == (first, 0)
+    shutil.copy(root / "images/test/00000.png", root / "images/train/00000.png")
+    assert (content(read_dataset(own_data)) != first, len(decoded)) == (True, 1)
 
 
 def test_reading_and_caching_leave_the_data_as_it_is(own_data):
@@ -59,6 +96,7 @@ def test_reading_and_caching_leave_the_data_as_it_is(own_data):
         (LABEL, lambda text: text[0] + ".0" + text[1:]),
         ("data.yaml", lambda text: text.replace("/", "\\")),
         ("data.yaml", lambda text: text.replace("val:", "valid:")),
+        ("data.yaml", lambda text: ("# 钢板缺陷\n" + text).encode("gbk")),
         ("data.yaml", lambda text: "path: .\n" + text),
         ("data.yaml", lambda text: "path: C:\\Users\\me\\data\nnc: 4\n" + text),
         ("data.yaml", lambda text: text.replace(" images/", " ../images/")),
@@ -92,8 +130,8 @@ def test_polygons_count_as_their_boxes_and_nothing_is_dropped_silently(own_data)
     edit(own_data, LABEL, lambda _: rows)
     assert boxes_of(own_data) == [[0, 0.5, 0.5, 0.25, 0.25], [1, 0.25, 0.5, 0.5, 1]]
     assert read_dataset(own_data).notes == (
-        "train: left out 1 boxes that repeat another.",
-        "train: left out 1 boxes with no area.",
+        "train: left out 1 box given twice.",
+        "train: left out 1 box with no area.",
     )
 
 
@@ -138,7 +176,7 @@ def test_an_image_in_two_splits_is_never_trained_on(own_data):
         shutil.copy(own_data.parent / "images/val/00000.png", own_data.parent / f"images/{split}/copy.png")
     data = read_dataset(own_data)
     assert (len(data.train), len(data.val), len(data.test)) == (18, 8, 8)
-    assert "train: left out 1 images that are also in val." in data.notes
+    assert "train: left out 1 image that val has too." in data.notes
 
 
 def test_rotated_grey_and_damaged_images(own_data):
@@ -147,7 +185,7 @@ def test_rotated_grey_and_damaged_images(own_data):
     exif = Image.Exif()
     exif[274] = 6
     Image.new("L", (60, 30)).save(path.with_suffix(".jpg"), exif=exif)
-    [sample] = [each for each in read_dataset(own_data).train.samples if each.path.endswith(".jpg")]
+    [sample] = [sample for sample in read_dataset(own_data).train.samples if sample.path.endswith(".jpg")]
     assert load_fitted(sample, 120).shape == (120, 60, 3)
     whole = cv2.imencode(".jpg", np.random.default_rng(0).integers(255, size=(90, 90, 3), dtype=np.uint8))[1].tobytes()
     path.with_suffix(".jpg").write_bytes(whole[: len(whole) // 2])

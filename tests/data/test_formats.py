@@ -15,11 +15,11 @@ from PIL import Image
 
 from search_spaces.errors import InputError
 from search_spaces.text import read_yaml
+from tests.data import samples
+from tests.data.samples import SPLITS, cvat, files, labelme, numbers_in, put, table, voc, write_files
 from trainables.data import published
 from trainables.data.images import load_fitted
 from trainables.data.reading import read_dataset
-
-SPLITS = ("train", "val", "test")
 
 
 def assert_same(ours, theirs):
@@ -61,11 +61,6 @@ def voc_of(names, objects, size=(96, 96)):
         for kind, (x1, y1, x2, y2) in objects
     )
     return '<?xml version="1.0"?>\n' + tags(annotation=tags(size=tags(width=size[0], height=size[1])) + items)
-
-
-def put(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
 def test_bccd_reads_the_same_as_yolo_voc_and_coco(shared, tmp_path):
@@ -128,12 +123,12 @@ def test_usual_layouts_need_no_yaml(tiny_data, tmp_path, form):
                 put(tmp_path / other[0], other[1])
         if form == "roboflow coco":
             content["categories"] = [{"id": 0, "name": "all"}] + [
-                each | {"supercategory": "all"} for each in content["categories"]
+                category | {"supercategory": "all"} for category in content["categories"]
             ]
             put(tmp_path / folder / "_annotations.coco.json", json.dumps(content).encode("utf-16"))
         if form == "coco yaml":
             put(tmp_path / f"ann/{split}.json", json.dumps(content))
-            put(tmp_path / "data.yaml", "".join(f"{each}: ann/{each}.json\n" for each in SPLITS))
+            put(tmp_path / "data.yaml", "".join(f"{name}: ann/{name}.json\n" for name in SPLITS))
     if "coco" not in form:
         put(tmp_path / "classes.txt", "\r\n".join(data.names))
     assert_same(read_dataset(tmp_path), data)
@@ -167,16 +162,17 @@ def test_missing_splits_are_made_the_same_way_every_time(coco, own_data):
 
 def test_crowds_and_labels_without_an_image_are_counted(coco, own_data):
     data = coco(lambda content: content["annotations"][0].update(iscrowd=1))
-    assert "train: left out 1 boxes that mark a crowd." in data.notes
+    assert "train: left out 1 box marked as a crowd." in data.notes
     assert data.found["train"][1] == data.train.boxes + data.val.boxes + 1
     (own_data.parent / "images/train/00001.png").unlink()
-    assert "1 label files match no image and are not used, such as 00001.txt." in read_dataset(own_data).notes
+    assert "1 file, such as labels/train/00001.txt." in read_dataset(own_data).notes[0]
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda content: content["annotations"][2].update(category_id=99), r"annotations\[2\]: its image_id or"),
+        (lambda content: content["annotations"][2].update(category_id=99), r"annotations\[2\]: its category_id"),
+        (lambda content: content["annotations"][2].update(image_id=99), r"annotations\[2\]: its image_id"),
         (lambda content: content["annotations"][2].update(bbox=[1, 2]), r"annotations\[2\].bbox"),
         (lambda content: content["annotations"][2].update(bbox=[0.1, 0.1, 0.5, 0.5]), "takes pixels"),
         (lambda content: content["annotations"][2].update(bbox=[500, 1, 5, 5]), "outside the 96 × 96"),
@@ -208,12 +204,60 @@ def test_a_bad_voc_file_names_its_cause(own_data, xml, words):
         read_dataset(own_data)
 
 
+@pytest.mark.parametrize("encoding", ["gbk", "gb2312", "big5", "shift_jis", "utf-16", "utf-8"])
+@pytest.mark.parametrize("form", ["voc", "cvat"])
+def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path, encoding, form):
+    def saved(text):
+        return f'<?xml version="1.0" encoding="{encoding}"?>{text}'.replace("dent", "凹").encode(encoding)
+
+    numbers = [2, 4, 6, 8, 10]
+    if form == "voc":
+        write_files(tmp_path, files(numbers, "{n}.jpg", "{n}.xml", lambda number: saved(voc(number))))
+    else:
+        write_files(tmp_path, files(numbers, "{n}.jpg") | {"annotations.xml": saved(cvat(numbers))})
+    data = read_dataset(tmp_path)
+    assert (data.names, sorted(numbers_in(data.train) + numbers_in(data.val))) == (("凹",), numbers)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.replace(",", ";"),
+        lambda text: text.replace(",", "\t").encode("utf-16"),
+        lambda text: "Defects of May\n\n" + text.replace("\n", "\r\n,,,\r\n"),
+        lambda text: text.replace("filename,class,xmin", '"Image ID","Label","X_min"').encode("utf-8-sig"),
+        lambda text: text.replace(".jpg", ""),
+    ],
+)
+def test_csv_as_spreadsheets_save_it(tmp_path, change):
+    numbers = [1, 2, 3, 4, 5]
+    data = read_dataset(write_files(tmp_path, files(numbers, "{n}.jpg") | {"boxes.csv": change(table(numbers))}))
+    assert sorted(numbers_in(data.train) + numbers_in(data.val)) == numbers
+
+
+def test_only_a_class_name_must_be_utf8_in_labelme(tmp_path):
+    write_files(tmp_path, files(range(1, 6), "{n}.jpg", "{n}.json", labelme))
+    put(tmp_path / "2.json", labelme(2).replace("{", '{"imagePath": "钢板.jpg",', 1).encode("gbk"))
+    assert read_dataset(tmp_path).names == samples.NAMES
+    put(tmp_path / "2.json", labelme(2).replace("dent", "凹坑").encode("gbk"))
+    with pytest.raises(InputError, match=r"2\.json, shape 1: .* not UTF-8"):
+        read_dataset(tmp_path)
+
+
+def test_class_names_that_look_alike_are_merged_or_pointed_out(tmp_path):
+    names = ["caf\u00e9", "cafe\u0301", "Dent", "dent", "dent"]
+    data = read_dataset(write_files(tmp_path, files(range(5), "{n}.jpg", "{n}.xml", lambda n: voc(n, names[n]))))
+    assert data.names == ("Dent", "caf\u00e9", "dent")
+    assert "'Dent' and 'dent' count as different classes" in data.notes[0]
+
+
 def test_rgba_and_16_bit_images_become_colour_and_huge_ones_are_refused(own_data):
     folder = own_data.parent / "images/train"
     Image.new("RGBA", (96, 96), (10, 20, 30, 255)).save(folder / "00000.png")
     Image.fromarray(np.full((96, 96), 200 * 256, np.uint16)).save(folder / "00001.png")
     pixels = {
-        Path(each.path).name: load_fitted(each, 32)[0, 0].tolist() for each in read_dataset(own_data).train.samples
+        Path(sample.path).name: load_fitted(sample, 32)[0, 0].tolist()
+        for sample in read_dataset(own_data).train.samples
     }
     assert (pixels["00000.png"], pixels["00001.png"]) == ([30, 20, 10], [200, 200, 200])
     Image.new("1", (11_000, 10_000)).save(folder / "00002.png")
@@ -221,12 +265,20 @@ def test_rgba_and_16_bit_images_become_colour_and_huge_ones_are_refused(own_data
         read_dataset(own_data)
 
 
-def test_a_bundled_name_is_fetched_once(tiny_data, tmp_path, monkeypatch):
+def test_a_bundled_name_is_fetched_once_though_the_download_hiccups(tiny_data, tmp_path, monkeypatch):
     bundled = published._catalogue()
     assert [len(read_yaml(bundled[name])["names"]) for name in ("coco128", "coco", "VOC")] == [80, 80, 20]
     shutil.copytree(tiny_data.parent, tmp_path / "site/tiny")
     shutil.make_archive(tmp_path / "site/tiny", "zip", tmp_path / "site", "tiny")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
+    requests = []
+
+    class DropsTheFirst(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            if len(requests) > 1:
+                super().do_GET()
+
+    handler = functools.partial(DropsTheFirst, directory=tmp_path / "site")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever).start()
         url = f"http://127.0.0.1:{server.server_port}/tiny.zip"
@@ -240,4 +292,4 @@ def test_a_bundled_name_is_fetched_once(tiny_data, tmp_path, monkeypatch):
             server.shutdown()
     assert_same(fetched, read_dataset(tiny_data))
     assert_same(read_dataset(Path("tiny"), announce=said.append), fetched)
-    assert len(said) == 1
+    assert (len(said), len(requests)) == (1, 2)

@@ -6,18 +6,16 @@ from pathlib import Path
 
 import pytest
 
+from results.store.address import open_store
 from results.store.base import StoreError
-from results.store.ledger import Ledger, open_store
+from results.store.ledger import Ledger
 from search_spaces.errors import InputError
+from tests.data.samples import content
 from tests.support import invoke, make_experiment, tiny_options, upload
 from trainables.data.mirror import read_s3_dataset
 from trainables.data.reading import read_dataset
 from trainables.worker.inputs import fetch_inputs, send_inputs
 from trainables.worker.node import NodeRequirements, code_version
-
-
-def content(data):
-    return data.names, data.train.digest, data.val.digest, data.test.digest
 
 
 @pytest.mark.parametrize("ending", ["", "/", "/data.yaml"])
@@ -49,7 +47,7 @@ def test_faults_of_data_in_s3_name_the_object(tiny_data, s3):
         read_s3_dataset("s3://absent/data.yaml", 0, print)
     bucket = upload(tiny_data.parent, s3)
     bucket.put(name := min(bucket.list("labels/val")), b"9 0.5 0.5 0.1 0.1")
-    with pytest.raises(InputError, match=f"^{s3}/{name}, line 1"):
+    with pytest.raises(InputError, match=f" {s3}/{name}, line 1"):
         read_s3_dataset(s3, 0, print)
 
 
@@ -61,25 +59,25 @@ def test_a_key_cannot_lead_out_of_the_cache(s3, monkeypatch):
 
 
 def test_a_node_fetches_each_input_once_and_checks_it(own_data, tmp_path, monkeypatch):
-    study, ledger, said = make_experiment(own_data), Ledger(open_store(str(tmp_path / "store"))), []
+    experiment, ledger, said = make_experiment(own_data), Ledger(open_store(str(tmp_path / "store"))), []
     for _ in range(2):
-        send_inputs(study, ledger, said.append)
+        send_inputs(experiment, ledger, said.append)
     assert len(said) == 1
-    originals = [Path(each.path).read_bytes() for each in study.data.train.samples]
+    originals = [Path(sample.path).read_bytes() for sample in experiment.data.train.samples]
     shutil.rmtree(own_data.parent)
     monkeypatch.setenv("ATTNSWEEP_CACHE", str(tmp_path / "node"))
-    moved = fetch_inputs(study, ledger)
-    copies = [Path(each.path) for each in moved.data.train.samples]
-    assert (moved.id, [path.read_bytes() for path in copies]) == (study.id, originals)
+    moved = fetch_inputs(experiment, ledger)
+    copies = [Path(sample.path) for sample in moved.data.train.samples]
+    assert (moved.id, [path.read_bytes() for path in copies]) == (experiment.id, originals)
 
     copies[0].write_bytes(b"cut short")
     ledger.store.delete(f"inputs/{copies[1].stem}")
-    fetch_inputs(study, ledger)
+    fetch_inputs(experiment, ledger)
     assert [path.read_bytes() for path in copies] == originals
     copies[0].unlink()
     ledger.store.put(f"inputs/{copies[0].stem}", originals[1])
     with pytest.raises(StoreError, match="damaged"):
-        fetch_inputs(study, ledger)
+        fetch_inputs(experiment, ledger)
 
 
 def test_a_node_with_other_code_is_turned_away(tmp_path):

@@ -26,7 +26,7 @@ def found(imgsz=640, **axes):
 
 def test_ratios_at_the_floor_are_one_network():
     candidates = found(variant="ca", reduction=[4, 8, 16, 32, 64])
-    assert [(each.name, each.aliases, each.hidden) for each in candidates] == [
+    assert [(candidate.name, candidate.aliases, candidate.hidden) for candidate in candidates] == [
         ("ca-r4", (), [32, 32, 64]),
         ("ca-r8", (), [16, 16, 32]),
         ("ca-r16", (), [8, 8, 16]),
@@ -60,10 +60,10 @@ def test_other_spellings_of_one_network_merge(axes):
 )
 def test_names_are_unique_and_order_changes_no_network(axes):
     candidates = found(**axes)
-    names = [name for each in candidates for name in (each.name, *each.aliases)]
+    names = [name for candidate in candidates for name in (candidate.name, *candidate.aliases)]
     assert len(names) == len(set(names))
     backwards = found(**{axis: values[::-1] for axis, values in axes.items()})
-    assert sorted(each.network for each in candidates) == sorted(each.network for each in backwards)
+    assert sorted(candidate.network for candidate in candidates) == sorted(candidate.network for candidate in backwards)
 
 
 @pytest.mark.parametrize(

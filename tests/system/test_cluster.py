@@ -18,7 +18,7 @@ import torch
 from benchmarks.faults import wait_until, weights_of
 from benchmarks.support.minio import free_port
 from benchmarks.support.ray_nodes import BIN, RayNodes
-from results.store.ledger import open_store
+from results.store.address import open_store
 from search_spaces.hashing import sha256
 from tests.servers import manifests, only, prometheus
 from tests.support import (
@@ -33,7 +33,7 @@ from tests.support import (
     upload,
     weights_alone,
 )
-from trainables.attention.user_class import capture
+from trainables.attention.capture import capture
 from trainables.models.build import build_detector
 
 ONE_SEED = ["--grid", "--seeds", 1]
@@ -142,8 +142,8 @@ def test_the_drivers_data_weights_module_and_keys_reach_the_nodes(cluster, lapto
     assert f"Ray dashboard: {cluster.dashboard} (sign in with the token in RAY_AUTH_TOKEN)" in errors
 
     source = capture("own_modules:Noisy", [laptop])
-    study = make_experiment(data, default_precision(), [source], model=str(laptop / "start.pt"))
-    expected = weights_alone(study, laptop / "alone", variant="own_modules:Noisy", stages=["p2"])
+    experiment = make_experiment(data, default_precision(), [source], model=str(laptop / "start.pt"))
+    expected = weights_alone(experiment, laptop / "alone", variant="own_modules:Noisy", stages=["p2"])
     assert weights_of(rows_of(laptop / "sweeps/own")) == expected
     files = {sha256(path.read_bytes()) for path in [laptop / "start.pt", *data.glob("images/*/*")]}
     for node in cluster.workers[:2]:
@@ -174,8 +174,8 @@ def test_a_wrong_token_or_address_and_a_wait_in_vain_are_explained(cluster, lapt
 def test_prometheus_and_the_dashboard_show_a_running_sweep(cluster, laptop, tiny_data, s3, tmp_path):
     options = ["--space", "space.yaml", "--grid", "--seeds", 50, *tiny_options(tiny_data, epochs=30), "--store", s3]
     panels = json.loads((ROOT / "k8s/monitoring/attnsweep.json").read_text())["panels"]
-    queries = {each["title"]: each["targets"][0]["expr"].replace("$sweep", ".*") for each in panels}
-    assert {len(each["targets"]) for each in panels} == {1}
+    queries = {panel["title"]: panel["targets"][0]["expr"].replace("$sweep", ".*") for panel in panels}
+    assert {len(panel["targets"]) for panel in panels} == {1}
     target = {"static_configs": [{"targets": [f"127.0.0.1:{cluster.metrics_port}"]}]}
     jobs = [
         {"job_name": "ray", "authorization": {"credentials": cluster.token}} | target,
@@ -188,11 +188,13 @@ def test_prometheus_and_the_dashboard_show_a_running_sweep(cluster, laptop, tiny
 
             def all_answer():
                 assert driver.poll() is None, driver.communicate()
-                values.update({title: [float(each["value"][1]) for each in query(q)] for title, q in queries.items()})
+                values.update(
+                    {title: [float(series["value"][1]) for series in query(q)] for title, q in queries.items()}
+                )
                 return all(values.values()) and query('ray_attnsweep_runs{state="done"} > 0')
 
             wait_until(all_answer, 300)
-            assert {each["metric"]["job"]: each["value"][1] for each in query("up")} == {"ray": "1", "bare": "0"}
+            assert {series["metric"]["job"]: series["value"][1] for series in query("up")} == {"ray": "1", "bare": "0"}
         assert sum(values["Runs"]) == 100
         assert all(0 <= value <= 30 for value in values["Epoch"])
         assert all(0 < value < 1 for value in values["Time spent waiting for data"])
@@ -204,7 +206,7 @@ def test_prometheus_and_the_dashboard_show_a_running_sweep(cluster, laptop, tiny
             return {task["name"]: task for task in cluster.listed("tasks") if ", seed " in task["name"]}
 
         wait_until(lambda: sum(task["state"] == "RUNNING" for task in trials().values()) and len(trials()) > 4)
-        name, task = next(each for each in trials().items() if each[0].startswith("baseline + ca, seed"))
+        name, task = next(item for item in trials().items() if item[0].startswith("baseline + ca, seed"))
         log = cluster.fetch(f"api/v0/logs/file?task_id={task['task_id']}&suffix=out&lines=-1").decode()
         assert re.findall("Training (.*)", log) == [name]
         driver.terminate()
@@ -224,9 +226,9 @@ from orchestrator.cluster.hardware import TrialLayout
 ray.init(sys.argv[1], log_to_driver=False)
 found = {}
 for share in (1, 0.5):
-    slots = sum(TrialLayout(1, share, 0, 0, 1).fits(node.cpus, node.gpus) for node in nodes.alive())
+    slots = sum(TrialLayout(1, share).trials_on(node.cpus, node.gpus) for node in nodes.alive())
     sweep = make_sweep(ratios(2 * slots - 1), grid=True, seeds=1)
-    found[share] = stand_in_sweep(sweep, f"{sys.argv[2]}/{share}", lambda: TrialLayout(1, share, 0, slots, 1, slots), 6)
+    found[share] = stand_in_sweep(sweep, f"{sys.argv[2]}/{share}", TrialLayout(1, share, 0, slots, 1, slots), 6)
 print(json.dumps(found))
 """
 
@@ -240,13 +242,13 @@ def test_trials_take_whole_or_shared_gpus(cluster, laptop, tiny_data, tmp_path):
         for share, trials in json.loads(result.stdout.splitlines()[-1]).items():
             assert len({trial["node"] for trial in trials}) == 1
             at_once = [
-                Counter(t["gpus"] for t in trials if t["began"] <= each["began"] < t["ended"]) for each in trials
+                Counter(t["gpus"] for t in trials if t["began"] <= other["began"] < t["ended"]) for other in trials
             ]
             assert {gpu: max(count[gpu] for count in at_once) for gpu in "01"} == dict.fromkeys("01", 1 / float(share))
         if not torch.cuda.is_available():
             options = ["--space", "space.yaml", *tiny_options(tiny_data), "--store", tmp_path / "store"]
             status, _, errors = finish(start(cluster, laptop, *options))
-            assert (status, "but torch finds none" in errors) == (2, True), errors
+            assert (status, "but torch finds none that works" in errors) == (2, True), errors
     finally:
         node.kill()
 

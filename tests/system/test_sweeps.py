@@ -42,16 +42,18 @@ def start(tiny_data, space, tmp_path):
         victim.kill_driver(everything=True)
 
 
-def test_the_demonstration_reaches_a_verdict_and_nothing_is_trained_twice(tmp_path):
+def test_the_demonstration_runs_and_nothing_is_trained_twice(tmp_path):
     (tmp_path / "results.py").write_text("raise SystemExit('a file of the user, not ours')")
     options = ["--space", "ca_reduction", "--epochs", 2, "--set", "fraction=0.25", "--seeds", 2]
     command = [sys.executable, ROOT / "orchestrator/run.py", *map(str, options)]
-    first = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    (long_folder := tmp_path / ("job" * 26)).mkdir()  # Slurm's TMPDIR is too long for the paths of Ray's sockets
+    variables = os.environ | {"TMPDIR": str(long_folder)}
+    first = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=variables)
     assert first.returncode == 0, first.stderr
     assert "This is a demonstration" in first.stdout
-    assert re.search(r"Verdict: ca-r\d+ \(identity start\).* over 2 fresh seeds on the test split", first.stdout)
-    ours = r"Recipe:|Runs:|Ray dashboard:|Results are|The store has a copy|"
-    ours += r"(baseline|ca-r\d+), seed|(screening|confirmation|finished): |$"
+    assert "No verdict. The baseline learnt nothing" in first.stdout  # in these sixteen steps
+    ours = r"Recipe:|Runs:|Training on the|Note:|Ray dashboard:|The (results go|report is|store has a copy)|"
+    ours += r" *(baseline|ca-r\d+), seed|(Screening|Confirmation|Finished): |$"
     assert [line for line in first.stderr.splitlines() if not re.match(ours, line)] == []
 
     out = tmp_path / "sweeps/ca_reduction"
@@ -63,7 +65,9 @@ def test_the_demonstration_reaches_a_verdict_and_nothing_is_trained_twice(tmp_pa
     assert 0 < len(workers) < (out / "ray.log").read_text().count("Training")  # they are reused
 
     [copy] = (tmp_path / "sweeps/store/reports").iterdir()
-    assert all((copy / name).read_bytes() == (out / name).read_bytes() for name in ("report.html", "figures/cost.pdf"))
+    assert all(
+        (copy / name).read_bytes() == (out / name).read_bytes() for name in ("report.html", "figures/curves.pdf")
+    )
 
     again = json.loads(attnsweep("run", *options, "--json", cwd=tmp_path).stdout)
     assert (again["runs"]["trained"], again["runs"]["reused"], again["verdict"]) == (0, 12, summary["verdict"])
@@ -98,7 +102,7 @@ def test_a_frequency_search_trains_its_proposals(tiny_data, tmp_path):
     )
     result = attnsweep("run", "--space", "fca.yaml", *tiny_options(tiny_data), "--seeds", 1, "--json", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
-    names = [each["name"] for each in json.loads(result.stdout)["candidates"]]
+    names = [candidate["name"] for candidate in json.loads(result.stdout)["candidates"]]
     assert names[:6] == ["baseline", "fca-k1-f00", "fca-k4-low", "fca-k4-top", "fca-k4-relaxed", "fca-k4-picked"]
     assert len(names) == 8
     assert (tmp_path / "sweeps/fca/optuna.db").exists()
@@ -108,9 +112,23 @@ def test_running_out_of_hours_is_no_failure_and_gives_no_verdict(tiny_data, spac
     options = ["--space", space, *tiny_options(tiny_data, epochs=10_000), "--max-hours", 0.005, "--json"]
     result = attnsweep("run", *options, cwd=tmp_path)
     assert (result.returncode, "Stopped at --max-hours" in result.stderr) == (0, True), result.stderr
+    assert result.stderr.index("but a verdict needs at least") < result.stderr.index("Ray dashboard")
     assert json.loads(result.stdout)["verdict"]["outcome"] is None
     refusal = invoke("export", tmp_path / "sweeps/space")
     assert refusal.exit_code == 2, refusal.output
+
+
+def test_a_store_that_has_lost_files_mends_itself(tiny_data, space, tmp_path):
+    options = ["run", "--space", space, *tiny_options(tiny_data), "--seeds", 2, "--json"]
+    out, store = tmp_path / "sweeps/space", tmp_path / "sweeps/store"
+    assert attnsweep(*options, cwd=tmp_path).returncode == 0
+    weights, files = weights_of(rows_of(out)), {*store.glob("weights/*"), *store.glob("matches/*")}
+    for file in [store / "weights" / weights["ca", "1000"], *store.glob("matches/*")]:
+        file.unlink()
+    result = attnsweep(*options, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert {*store.glob("weights/*"), *store.glob("matches/*")} == files  # each is named by its content
+    assert (weights_of(rows_of(out)), json.loads(result.stdout)["runs"]["trained"]) == (weights, 1)
 
 
 def test_kills_of_every_kind_end_in_the_unbroken_weights(start, unbroken, s3, proxy, tmp_path):
@@ -160,7 +178,11 @@ def test_a_running_sweep_is_private_and_stops_cleanly(start, s3, minio_server, s
     family, listening = victim.family(), set()
     for process in [*family, psutil.Process(victim.driver.pid)]:
         with suppress(psutil.NoSuchProcess):
-            listening |= {each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN}
+            listening |= {
+                connection.laddr.ip
+                for connection in process.net_connections()
+                if connection.status == psutil.CONN_LISTEN
+            }
     assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
 
     dashboard, token = re.search(r"Ray dashboard: (\S+) \(sign in with the token in (.*)\)", victim.log).groups()

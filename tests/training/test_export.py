@@ -9,13 +9,17 @@ import torch
 from search_spaces.errors import InputError
 from search_spaces.variants import VARIANTS
 from tests.support import ROOT, candidates_for, make_experiment
-from trainables.attention.user_class import capture
-from trainables.models.build import is_attention
-from trainables.models.export import ExportError, agree, run_onnx, write_model
-from trainables.training.trainer import build_network
+from trainables.attention.capture import capture
+from trainables.models.build import build_network, is_attention
+from trainables.models.export import ExportError, agree, export_model, run_onnx
 
-# One module at a time, each at a stage of its own, so that a single model covers them all.
-STAGES = dict(zip(VARIANTS, ["p2", "p3", "p4", "p5", "neck_p3", "neck_p4", "neck_p5"], strict=True))
+# Each module gets a layer of its own, so that a single model covers them all. There is room for more variants.
+LAYERS = ["2", "4", "6", "8", "16", "19", "22", "1", "9", "10", "17", "20", "0"]
+STAGES = dict(zip(VARIANTS, LAYERS[: len(VARIANTS)], strict=True))
+
+
+def write_model(model, file, imgsz, dynamic=False, nms=True):
+    file.write_bytes(export_model(model, file.suffix[1:], imgsz, dynamic, nms))
 
 
 def lively(model):
@@ -29,15 +33,15 @@ def lively(model):
 
 
 def with_every_variant(data, model="yolo11n.yaml", own=()):
-    study = make_experiment(data, sources=own, imgsz=640, model=model)
+    experiment = make_experiment(data, sources=own, imgsz=640, model=model)
     settings = [{"variant": variant, "stages": stage} for variant, stage in STAGES.items()]
     settings += [
         {"variant": "fca", "basis": basis, "stages": layer} for basis, layer in (("ld", "3"), ("fr", "5"), ("lr", "7"))
     ]
-    settings += [{"variant": f"{each.module}:{each.name}", "stages": "13"} for each in own]
-    parts = [candidates_for(study, **setting, init="paper")[0] for setting in settings]
+    settings += [{"variant": f"{source.module}:{source.name}", "stages": "13"} for source in own]
+    parts = [candidates_for(experiment, **setting, init="paper")[0] for setting in settings]
     whole = type(parts[0])("all", tuple(part.attachments[0] for part in parts))
-    return lively(build_network(study, whole, 0))
+    return lively(build_network(experiment, whole, 0))
 
 
 @pytest.mark.parametrize(("size", "dynamic"), [((640, 640), False), ((384, 640), False), ((640, 640), True)])
@@ -60,14 +64,13 @@ def test_yolo26_exports_with_its_own_head(tiny_data, tmp_path):
     assert run_onnx(tmp_path / "model.onnx", torch.rand(1, 3, 128, 128)).shape == (1, 300, 6)
 
 
-def test_a_model_that_exports_wrongly_is_not_written(tiny_data, tmp_path):
+def test_a_model_that_exports_wrongly_is_refused(tiny_data, tmp_path):
     (tmp_path / "baked.py").write_text(
         "from torch import nn\nclass Baked(nn.Identity):\n    def forward(self, x): return x * int(x.shape[2]) / 8"
     )
     model = with_every_variant(tiny_data, own=[capture("baked:Baked", [tmp_path])])
     with pytest.raises(ExportError, match="differs"):
-        write_model(model, tmp_path / "model.onnx", (128, 128), dynamic=True)
-    assert not (tmp_path / "model.onnx").exists()
+        export_model(model, "onnx", (128, 128), dynamic=True)
 
 
 PLAIN_ULTRALYTICS = """

@@ -1,25 +1,29 @@
 import pytest
 import torch
 
+from benchmarks.support.minio import free_port
 from search_spaces.candidates import BASELINE
 from search_spaces.errors import InputError
+from search_spaces.recipe import Recipe
 from search_spaces.variants import VARIANTS
 from tests.support import candidates_for, make_experiment
 from trainables.data.image_cache import ImageCache
-from trainables.models.build import is_attention
-from trainables.training.batches import TrainingBatches
-from trainables.training.trainer import Trainer, build_network, to_device
+from trainables.models import download
+from trainables.models.build import build_network, is_attention
+from trainables.models.find import find_model
+from trainables.training.batches import TrainingBatches, to_device
+from trainables.training.trainer import Trainer
 
 CPU = torch.device("cpu")
 EVERYWHERE = [["p2", "p3", "p4", "p5", "neck_p3", "neck_p4", "neck_p5"]]
 
 
-def steps(study, candidate, count):
-    learner = Trainer(study, candidate, 0, CPU)
-    batches = TrainingBatches(ImageCache(study.data.train, study.recipe.imgsz, 0), study.recipe, 0)
+def steps(experiment, candidate, count):
+    trainer = Trainer(experiment, candidate, 0, CPU)
+    batches = TrainingBatches(ImageCache(experiment.data.train, experiment.recipe.imgsz, 0), experiment.recipe, 0)
     for step in range(count):
-        learner.step(to_device(batches[step], CPU, study.recipe))
-    return learner
+        trainer.step(to_device(batches[step], CPU, experiment.recipe))
+    return trainer
 
 
 @pytest.mark.parametrize(
@@ -35,44 +39,46 @@ def steps(study, candidate, count):
     ],
 )
 def test_stages_come_from_the_built_model(tiny_data, model, layers, channels):
-    study = make_experiment(tiny_data, model=model)
-    stages = study.model.table.stages()
+    experiment = make_experiment(tiny_data, model=model)
+    stages = experiment.model.table.stages()
     assert list(stages) == EVERYWHERE[0]
     assert [(layer.index, layer.channels) for layer in stages.values()] == list(zip(layers, channels, strict=True))
-    [candidate] = candidates_for(study, variant="ca", stages=EVERYWHERE)
-    assert build_network(study, candidate, 0).eval()(torch.rand(1, 3, 64, 96))[0].isfinite().all()
+    [candidate] = candidates_for(experiment, variant="ca", stages=EVERYWHERE)
+    assert build_network(experiment, candidate, 0).eval()(torch.rand(1, 3, 64, 96))[0].isfinite().all()
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_identity_start_computes_the_baseline(tiny_data, precision):
-    study = make_experiment(tiny_data, imgsz=96)
+    experiment = make_experiment(tiny_data, imgsz=96)
     x = torch.rand(2, 3, 96, 96)
     with torch.autocast("cpu", enabled=precision == "bf16"), torch.no_grad():
-        expected = build_network(study, BASELINE, 3)(x)
-        for candidate in candidates_for(study, variant=list(VARIANTS), basis=["fd", "lr"], stages=EVERYWHERE):
-            found = build_network(study, candidate, 3)(x)
+        expected = build_network(experiment, BASELINE, 3)(x)
+        for candidate in candidates_for(experiment, variant=list(VARIANTS), basis=["fd", "lr"], stages=EVERYWHERE):
+            found = build_network(experiment, candidate, 3)(x)
             assert torch.equal(found["boxes"], expected["boxes"]), candidate.name
             assert torch.equal(found["scores"], expected["scores"]), candidate.name
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_gate_moves_even_on_frozen_layers(tiny_data, variant):
-    study = make_experiment(tiny_data, imgsz=96, nbs=4, freeze=9, weight_decay=0)
-    [candidate] = candidates_for(study, variant=variant)
-    before, after = build_network(study, candidate, 0).state_dict(), steps(study, candidate, 4).model.state_dict()
+    experiment = make_experiment(tiny_data, imgsz=96, nbs=4, freeze=9, weight_decay=0)
+    [candidate] = candidates_for(experiment, variant=variant)
+    before, after = (
+        build_network(experiment, candidate, 0).state_dict(),
+        steps(experiment, candidate, 4).model.state_dict(),
+    )
     moved = {name for name in before if not torch.equal(before[name], after[name])}
     ours = {name for name in before if is_attention(name)}
     assert {name for name in ours if not before[name].any()} <= moved  # the gates
-    assert {
-        name for name in ours if name.endswith("weight") and before[name].ndim > 1
-    } <= moved  # and all that feeds them
+    feeding_the_gates = {name for name in ours if name.endswith("weight") and before[name].ndim > 1}
+    assert feeding_the_gates <= moved
     assert not {name for name in moved - ours if int(name.split(".")[1]) < 9}
 
 
 def test_published_parameter_counts(tiny_data):
-    study = make_experiment(tiny_data, imgsz=640)
-    found = candidates_for(study, variant=["ca", "ca_x", "fca"], stages=[["p2", "p3", "p4", "p5"]])
-    models = [build_network(study, candidate, 0) for candidate in found]
+    experiment = make_experiment(tiny_data, imgsz=640)
+    found = candidates_for(experiment, variant=["ca", "ca_x", "fca"], stages=[["p2", "p3", "p4", "p5"]])
+    models = [build_network(experiment, candidate, 0) for candidate in found]
     counts = [sum(p.numel() for name, p in model.named_parameters() if is_attention(name)) for model in models]
     assert counts == [15_072, 9_888, 12_800]
     assert (models[0].model[2].attention.module.norm.eps, models[0].model[2].attention.module.norm.momentum) == (
@@ -85,19 +91,19 @@ def test_published_parameter_counts(tiny_data):
 def test_every_pretrained_tensor_loads(tiny_data, tmp_path, model):
     trained = steps(make_experiment(tiny_data, model=model, nbs=4), BASELINE, 2).ema.ema
     torch.save({"model": trained}, tmp_path / "own.pt")
-    study = make_experiment(tiny_data, model=str(tmp_path / "own.pt"))
-    [candidate] = candidates_for(study, variant="cbam", stages=EVERYWHERE, init="paper")
-    state = build_network(study, candidate, 5).state_dict()
+    experiment = make_experiment(tiny_data, model=str(tmp_path / "own.pt"))
+    [candidate] = candidates_for(experiment, variant="cbam", stages=EVERYWHERE, init="paper")
+    state = build_network(experiment, candidate, 5).state_dict()
     assert all(torch.equal(state[name], value) for name, value in trained.state_dict().items())
     scratch = make_experiment(tiny_data, model=str(tmp_path / "own.pt"), pretrained=False)
     assert scratch.model.weights is None
-    assert scratch.id != study.id
+    assert scratch.id != experiment.id
 
 
 def test_a_layer_that_is_a_sequence_attends_once(tiny_data):
-    study = make_experiment(tiny_data, model="yolov6n.yaml")
-    [candidate] = candidates_for(study, variant="se", stages=["2"])
-    model, calls = build_network(study, candidate, 0), []
+    experiment = make_experiment(tiny_data, model="yolov6n.yaml")
+    [candidate] = candidates_for(experiment, variant="se", stages=["2"])
+    model, calls = build_network(experiment, candidate, 0), []
     assert isinstance(model.model[2], torch.nn.Sequential)
     model.model[2].attention.register_forward_hook(lambda *_: calls.append(1))
     model(torch.rand(2, 3, 64, 64))
@@ -128,13 +134,8 @@ def test_a_damaged_weights_file_is_refused(tiny_data, tmp_path):
 
 
 def test_fetching_weights_is_announced_and_fails_with_the_remedy(monkeypatch):
-    from benchmarks.support.minio import free_port
-    from search_spaces.recipe import Recipe
-    from trainables.models import describe as inspection
-    from trainables.models.find import find_model
-
-    monkeypatch.setattr(inspection, "RELEASES", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setattr(download, "RELEASES", f"http://127.0.0.1:{free_port()}")
     said = []
     with pytest.raises(InputError, match=r"--model yolo11n\.yaml"):
-        find_model(Recipe(), said.append)
-    assert said == [f"Fetching pretrained weights from {inspection.RELEASES}/yolo11n.pt"]
+        find_model(Recipe(), ["thing"], said.append)
+    assert said == [f"Fetching pretrained weights from {download.RELEASES}/yolo11n.pt"]

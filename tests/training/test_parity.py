@@ -18,8 +18,8 @@ from trainables.data import demo
 from trainables.data.image_cache import ImageCache
 from trainables.models.build import derive_seed, seed_everything
 from trainables.tasks.detect import score
-from trainables.training.batches import TrainingBatches, ultralytics_settings
-from trainables.training.trainer import Trainer, to_device
+from trainables.training.batches import TrainingBatches, to_device, ultralytics_settings
+from trainables.training.trainer import Trainer
 
 CPU = torch.device("cpu")
 
@@ -29,16 +29,16 @@ def _offline():
     go_offline()
 
 
-def batches_of(study, seed=0):
-    return TrainingBatches(ImageCache(study.data.train, study.recipe.imgsz, 0.8), study.recipe, seed)
+def batches_of(experiment, seed=0):
+    return TrainingBatches(ImageCache(experiment.data.train, experiment.recipe.imgsz, 0.8), experiment.recipe, seed)
 
 
-def learn(study, fused=True):
+def learn(experiment, fused=True):
     torch.set_num_threads(1)
-    learner = Trainer(study, BASELINE, 0, CPU, fused)
-    for batch in batches_of(study).stream(0, 0, False):
-        learner.step(to_device(batch, CPU, study.recipe))
-    return learner
+    trainer = Trainer(experiment, BASELINE, 0, CPU, fused)
+    for batch in batches_of(experiment).stream(0, 0, False):
+        trainer.step(to_device(batch, CPU, experiment.recipe))
+    return trainer
 
 
 def test_recipe_defaults_are_ultralytics():
@@ -54,8 +54,8 @@ CASES += [("yolov8n", {"cos_lr": True, "freeze": 3, "cls_pw": 0.5, "warmup_epoch
 @pytest.mark.parametrize(("model", "settings"), CASES, ids=str)
 def test_weights_and_ema_match_the_stock_trainer(own_data, tmp_path, model, settings):
     settings = TINY | {"model": f"{model}.yaml", "channels_last": False} | settings
-    study = make_experiment(own_data, **settings)
-    batches, final = batches_of(study), {}
+    experiment = make_experiment(own_data, **settings)
+    batches, final = batches_of(experiment), {}
 
     class Stock(DetectionTrainer):
         def preprocess_batch(self, _):
@@ -72,32 +72,32 @@ def test_weights_and_ema_match_the_stock_trainer(own_data, tmp_path, model, sett
 
     overrides = {"data": str(own_data), "project": str(tmp_path), "device": "cpu", "plots": False, "val": False}
     Stock(overrides=settings | overrides).train()
-    learner = learn(study, fused=False)
-    assert 1 < learner.ema.updates == final["updates"] < learner.steps
-    torch.testing.assert_close(learner.model.state_dict(), final["live"], atol=1e-6, rtol=0)
-    torch.testing.assert_close(learner.ema.ema.state_dict(), final["ema"], atol=1e-6, rtol=0)
+    trainer = learn(experiment, fused=False)
+    assert 1 < trainer.ema.updates == final["updates"] < trainer.total_steps
+    torch.testing.assert_close(trainer.model.state_dict(), final["live"], atol=1e-6, rtol=0)
+    torch.testing.assert_close(trainer.ema.ema.state_dict(), final["ema"], atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize("optimizer", ["SGD", "AdamW"])
 def test_the_fused_optimizer_takes_the_same_steps(tiny_data, optimizer):
-    study = make_experiment(tiny_data, optimizer=optimizer, warmup_epochs=0)
-    learners = [Trainer(study, BASELINE, 0, CPU, fused) for fused in (True, False)]
-    for learner in learners:
+    experiment = make_experiment(tiny_data, optimizer=optimizer, warmup_epochs=0)
+    trainers = [Trainer(experiment, BASELINE, 0, CPU, fused) for fused in (True, False)]
+    for trainer in trainers:
         torch.manual_seed(0)
         for _ in range(3):
-            for parameter in learner.trained:
+            for parameter in trainer.trained:
                 parameter.grad = torch.empty_like(parameter).copy_(torch.randn(parameter.shape))
-            learner.optimizer.step()
-    assert learners[0].optimizer.param_groups[0]["fused"]
-    torch.testing.assert_close(learners[0].model.state_dict(), learners[1].model.state_dict(), atol=1e-6, rtol=0)
+            trainer.optimizer.step()
+    assert trainers[0].optimizer.param_groups[0]["fused"]
+    torch.testing.assert_close(trainers[0].model.state_dict(), trainers[1].model.state_dict(), atol=1e-6, rtol=0)
 
 
 def test_augmentation_is_stocks_and_mosaic_closes_on_time(own_data, monkeypatch):
-    study = make_experiment(own_data, mixup=0.5, degrees=10, flipud=0.5)
-    batches, settings = batches_of(study), ultralytics_settings(study.recipe)
+    experiment = make_experiment(own_data, mixup=0.5, degrees=10, flipud=0.5)
+    batches, settings = batches_of(experiment), ultralytics_settings(experiment.recipe)
     stock = build_yolo_dataset(settings, str(own_data.parent / "images/train"), 4, {"names": dict.fromkeys(range(4))})
     by_file = {label["im_file"]: label for label in stock.labels}
-    stock.im_files = [sample.path for sample in study.data.train.samples]
+    stock.im_files = [sample.path for sample in experiment.data.train.samples]
     stock.labels = [by_file[file] for file in stock.im_files]
     for label in stock.labels:  # we sort each image's boxes
         order = np.lexsort(np.hstack([label["cls"], label["bboxes"]]).T[::-1])
@@ -119,11 +119,13 @@ def test_map_is_that_of_yolo_val(tmp_path, model, heads):
     for index, path in enumerate(sorted((data.parent / "images/val").iterdir())):  # so that batches are oblong
         cv2.imwrite(str(path), cv2.resize(cv2.imread(str(path)), (100 + index, 140 - 2 * index)))
     settings = {"model": f"{model}.yaml", "batch": 8, "nbs": 8, "epochs": 14, "mosaic": 0, "scale": 0.1}
-    study = make_experiment(data, **settings)
-    weights = learn(study).ema.ema
+    experiment = make_experiment(data, **settings)
+    weights = learn(experiment).ema.ema
     torch.save({"model": weights}, tmp_path / "weights.pt")
     for nms in heads:
-        ours = score(weights, ImageCache(study.data.val, 64, 0.2), study.recipe.model_copy(update={"nms": nms}), CPU)
+        ours = score(
+            weights, ImageCache(experiment.data.val, 64, 0.2), experiment.recipe.model_copy(update={"nms": nms}), CPU
+        )
         options = {"imgsz": 64, "batch": 8, "device": "cpu", "plots": False, "nms": nms and None}
         theirs = YOLO(tmp_path / "weights.pt").val(data=str(data), project=str(tmp_path), **options).box
         assert theirs.map50 > 0.05

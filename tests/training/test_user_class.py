@@ -2,7 +2,7 @@ import pytest
 
 from search_spaces.errors import InputError
 from tests.support import ROOT, invoke, tiny_options
-from trainables.attention.user_class import capture
+from trainables.attention.capture import capture
 
 MODULE = """
 from torch import nn
@@ -27,6 +27,13 @@ def test_a_class_is_its_source_and_that_of_what_it_imports(tmp_path):
     assert (first.load().scale, second.load().scale) == (1, 2)
     assert first.describe().axes == ("reduction",)
     assert __import__("results").__file__ == str(ROOT / "results/__init__.py")
+
+
+def test_a_helper_may_lie_in_another_of_the_users_folders(tmp_path):
+    (tmp_path / "spaces").mkdir()
+    (tmp_path / "spaces/gate.py").write_text(MODULE.replace("helpers", "distant"))
+    (tmp_path / "distant.py").write_text("SCALE = 3")
+    assert capture("gate:Gate", [tmp_path / "spaces", tmp_path]).load().scale == 3
 
 
 def test_an_installed_class_counts_by_its_release(tmp_path):

@@ -1,7 +1,9 @@
 """From a data set in any of the supported forms to a checked one. Nothing is written into it."""
 
 import os
-from collections import Counter
+import re
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -58,7 +60,8 @@ def read_dataset(
     checked = dict(zip(files, check_images(files), strict=True))
     opened = {split: _read_labels(listing, checked, faults) for split, listing in layout.splits.items()}
     every_image = [image for images in opened.values() for image in images]
-    names = _class_names(layout, every_image)
+    names = tuple(map(_composed, _class_names(layout, every_image)))
+    notes += _look_alike_classes(names)
     train, val, test = (_make_split(split, images, names, notes, faults) for split, images in opened.items())
     if faults:
         faults = list(dict.fromkeys(faults))
@@ -99,14 +102,31 @@ def _class_names(layout: Layout, images: Sequence[_Image]) -> tuple[str, ...]:
         return tuple(layout.class_names)
     kinds = {box.kind for image in images for box in image.boxes if not box.left_out}
     numbers = [kind for kind in kinds if isinstance(kind, int)]
-    named = sorted(kind for kind in kinds if isinstance(kind, str))
+    named = sorted({_composed(kind) for kind in kinds if isinstance(kind, str)})
     if listed := listed_class_names(layout.class_lists, labels_are_numbered=bool(numbers)):
         return tuple(listed)
     if numbers and (named or layout.ordered_names):
         raise InputError("Some labels number their classes and others name them. List the names in a data YAML.")
     if numbers:
         return tuple(f"class_{index}" for index in range(min(max(numbers) + 1, MAX_CLASSES)))
-    return tuple(dict.fromkeys([*layout.ordered_names, *named]))
+    return tuple(dict.fromkeys([*map(_composed, layout.ordered_names), *named]))
+
+
+def _composed(name: str) -> str:
+    """An accented letter can be encoded in two ways, which look the same. Choose one."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _look_alike_classes(names: Sequence[str]) -> list[str]:
+    """Point out classes whose names differ only in case, spaces or full stops, which is usually a slip."""
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[re.sub(r"[\s._]", "", unicodedata.normalize("NFKC", name).casefold())].append(repr(name))
+    return [
+        f"{' and '.join(alike)} count as different classes. If they are one class, correct the labels."
+        for alike in spellings.values()
+        if len(alike) > 1
+    ]
 
 
 def _make_split(
@@ -114,6 +134,9 @@ def _make_split(
 ) -> Split:
     """Number each box's class, and leave out the boxes that cannot be trained on."""
     class_numbers: dict[int | str, int] = {kind: index for index, name in enumerate(names) for kind in (index, name)}
+    for kind in {box.kind for image in images for box in image.boxes}:
+        if isinstance(kind, str) and _composed(kind) in class_numbers:
+            class_numbers[kind] = class_numbers[_composed(kind)]
     left_out: Counter[str] = Counter()
     samples = []
     for image in images:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from search_spaces.errors import InputError
+from search_spaces.text import UNREADABLE
 
 MAX_LABEL_BYTES = 64 * 2**20  # for a file that labels one image
 MAX_SET_BYTES = 2 * 2**30  # for a file that labels many
@@ -43,6 +44,8 @@ class LabelledSet:
 
 def from_corners(kind: str, corners: Sequence[float], height: int, width: int, source: str) -> Box:
     """Make a box from left, top, right and bottom in pixels. What hangs over the image's edge is cut off."""
+    if not kind or UNREADABLE in kind:
+        raise InputError(f"{source}: the class has no name, or it is not UTF-8. Add it, or save the file as UTF-8.")
     left, top, right, bottom = corners
     if not all(map(math.isfinite, corners)) or right < left or bottom < top:
         raise InputError(f"{source}: the corners {list(corners)} are not those of a box. Correct or delete it.")

@@ -27,7 +27,7 @@ class _File(BaseModel):
 def read_labelme(path: Path, height: int, width: int) -> list[Box]:
     """Read the objects of one image, which has this height and width in pixels."""
     try:
-        content = _File.model_validate_json(read_text(path, MAX_LABEL_BYTES))
+        content = _File.model_validate_json(read_text(path, MAX_LABEL_BYTES, errors="replace"))
     except ValidationError as errors:
         raise malformed_json(path, "LabelMe", errors) from None
     check_size((content.height, content.width), height, width, str(path))

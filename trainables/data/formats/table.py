@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from search_spaces.errors import InputError
-from search_spaces.text import UNREADABLE, read_text
+from search_spaces.text import read_text
 from trainables.data.formats.boxes import MAX_SET_BYTES, Box, LabelledSet, check_size, from_corners, to_number
 
 # The headings that each column goes by, in lower case and without spaces or underscores.
@@ -47,8 +47,9 @@ def read_table(path: Path) -> LabelledSet | None:
                 rows_by_image[row["image"]].append((f"{path}, line {reader.line_num}", row))
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: not valid CSV ({error}).") from None
+    faults = [f"{source}: the row names no image. Correct or delete it." for source, _ in rows_by_image.pop("", [])]
     images = {image: partial(_read_boxes, rows) for image, rows in rows_by_image.items()}
-    return LabelledSet(path, dict(images), lists_backgrounds=False)
+    return LabelledSet(path, dict(images), faults=faults, lists_backgrounds=False)
 
 
 def _find_columns(text: str, path: Path) -> tuple[str, int, dict[str, int]] | None:
@@ -83,8 +84,6 @@ def _read_boxes(rows: list[tuple[str, _Row]], height: int, width: int) -> list[B
         if not any(row[corner] for corner in _CORNERS):  # how these files name a background image
             continue
         name = row.get("class", "object")
-        if not name or UNREADABLE in name:
-            raise InputError(f"{source}: the class is missing, or is not UTF-8. Add it, or save the file as UTF-8.")
         stated_height = to_number(row.get("height") or "0", "height", source)
         stated_width = to_number(row.get("width") or "0", "width", source)
         corners = [to_number(row[corner], corner, source) for corner in _CORNERS]
