@@ -52,7 +52,7 @@ def test_every_bad_file_is_named_at_once_and_can_be_skipped(own_data):
     (root / "labels/train/00003.txt").write_text("0 48 48 10 10")
     (root / "labels/test/00004.txt").write_text("9 0.5 0.5 0.1 0.1")
     bad = ["train/00001.png", "val/00002.png", "train/00003.txt", "test/00004.txt"]
-    with pytest.raises(InputError, match="(?s)4 bad files.*--skip-bad-files") as refusal:
+    with pytest.raises(InputError, match=r"(?s)4 bad files.*--skip-bad-files") as refusal:
         read_dataset(own_data)
     data = read_dataset(own_data, skip_bad_files=True)
     assert (len(data.train), len(data.val), len(data.test)) == (16, 7, 7)
