@@ -120,9 +120,13 @@ class Dispatcher:
         state.ledger.delete_heartbeat(state.sweep.experiment, attempt)
         failures = {failure.run_id: failure for failure in trial.status.failures}
         for run in trial.cohort.runs:
+            # A run that is trained again for its lost weights may get the same ones, and then keeps its old record.
+            was_trained_again = run.id in state.evidence.to_mend and run.candidate.network in trial.status.curves
             if record := state.reload(run):
                 self._announce(run, record, attempt)
             if state.evidence.is_done(run):
+                if was_trained_again:
+                    state.trained.add(run.id)
                 self.blame.succeeded(run)
             elif run.id in failures:
                 self._fail(run, attempt, failures[run.id].cause, failures[run.id].log, self.blame.failed(run))

@@ -97,7 +97,7 @@ def _train(
     from orchestrator.tune_loop import run_trials
 
     try:
-        with CurveWriter(folder.path / "tensorboard" / experiment.id[:8]) as curves:
+        with CurveWriter(folder.subfolder("tensorboard") / experiment.id[:8]) as curves:
             find_layout = partial(cluster.layout, experiment.setup)
             watch = Watch(dispatcher, curves, find_layout, cluster.options.wait_minutes, deadline)
             run_trials(experiment, requirements, watch, cluster.scratch)

@@ -12,7 +12,8 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 # Five steps an epoch on `tiny_data`, the last batch short, with an update pending across the closing of mosaic.
 TINY = {"model": "yolo11n.yaml", "imgsz": 64, "batch": 4, "nbs": 12, "epochs": 3, "close_mosaic": 1, "warmup_epochs": 1}
-LONG = {"epochs": 24, "close_mosaic": 12}  # 120 steps; mosaic closes at 60
+NARROW = {"model": str(ROOT / "tests/fixtures/narrow.yaml")}
+LONG = NARROW | {"epochs": 24, "close_mosaic": 12}  # 120 steps; mosaic closes at 60
 
 
 def need(present, reason):

@@ -19,6 +19,7 @@ class FaultyProxy(socketserver.ThreadingTCPServer):
         self.refusals = 0  # requests still to be answered with 503
         self.truncations = 0  # large replies still to be cut short
         self.records = math.inf  # runs that may still finish: the records of any others are answered with 503
+        self.checkpoints = math.inf  # that may still be uploaded, likewise
         self.cut = False  # while it is set, each request ends its connection
         self.dropped = 0  # requests that did so
         self.stall_next_checkpoint = False
@@ -33,6 +34,10 @@ class FaultyProxy(socketserver.ThreadingTCPServer):
             if self.records < 1:
                 return True
             self.records -= 1
+        if request.startswith(b"PUT ") and b"/checkpoints/" in request:
+            if self.checkpoints < 1:
+                return True
+            self.checkpoints -= 1
         return False
 
     def __exit__(self, *_: object) -> None:

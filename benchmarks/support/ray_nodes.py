@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import psutil
+import tenacity
 
 from benchmarks.faults import wait_until
 from benchmarks.support.measure import ROOT
@@ -129,6 +130,7 @@ class RayNodes:
         with urllib.request.urlopen(request) as answer:
             return bytes(answer.read())
 
+    @tenacity.retry(stop=tenacity.stop_after_attempt(30), wait=tenacity.wait_fixed(1), reraise=True)
     def listed(self, kind: str) -> list[dict[str, Any]]:
-        """The dashboard's tasks, actors, nodes or placement_groups."""
+        """The dashboard's tasks, actors, nodes or placement_groups. While nodes start, it may answer with an error."""
         return list(json.loads(self.fetch(f"api/v0/{kind}?detail=1&limit=10000"))["data"]["result"]["result"])

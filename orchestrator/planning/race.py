@@ -24,12 +24,13 @@ def schedule(candidates: int, seeds: int) -> list[Round]:
     """Plan the rounds after the first, in which every candidate has one seed.
 
     For 24 candidates and five seeds it is [(10, 2), (6, 3), (4, 4), (3, 5), (3, 6), (2, 7), (2, 8), (2, 9)].
-    The last two candidates can always come within one round of `seeds`, and nobody gets more than twice `seeds`.
+    Nobody gets more than twice `seeds`. The race takes under half of a grid's runs, unless it has few candidates.
     """
     seeds_per_round = math.ceil(seeds / USUAL_SEEDS)
     stretch = seeds / USUAL_SEEDS
     runs_after_first_round = int(GRID_SHARE * seeds * candidates) - candidates
-    runs_left = max(runs_after_first_round, 2 * (seeds - 1))
+    runs_for_two_candidates = 2 * (seeds - 1)
+    runs_left = max(runs_after_first_round, runs_for_two_candidates)
 
     rounds = []
     for seeds_reached in range(1 + seeds_per_round, 2 * seeds + 1, seeds_per_round):

@@ -34,10 +34,11 @@ def test_the_example_in_the_schedules_docstring_is_true():
 
 
 @given(candidates=st.integers(2, 200), seeds=st.integers(2, 40))
-def test_the_last_two_candidates_can_come_near_the_seeds_and_none_gets_over_twice_that(candidates, seeds):
+def test_a_schedule_narrows_and_keeps_to_its_share_of_the_grid(candidates, seeds):
     rounds = race.schedule(candidates, seeds)
-    one_round = rounds[0].seeds - 1
-    assert seeds - one_round < rounds[-1].seeds <= 2 * seeds
+    assert rounds[-1].seeds <= 2 * seeds
+    runs = candidates + race.cost(rounds, candidates, seeds_so_far=1)
+    assert runs <= max(candidates * seeds / 2, candidates + 2 * (seeds - 1))
     places = [places for places, _ in rounds]
     assert places == sorted(places, reverse=True)
     assert 2 <= places[-1] <= places[0] <= candidates

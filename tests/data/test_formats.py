@@ -136,13 +136,14 @@ def test_usual_layouts_need_no_yaml(tiny_data, tmp_path, form):
 
 @pytest.fixture
 def coco(tiny_data, tmp_path):
-    shutil.copytree(tiny_data.parent / "images/train", tmp_path / "images")
+    folder = tmp_path / "coco"
+    shutil.copytree(tiny_data.parent / "images/train", folder / "images")
     content = coco_of(read_dataset(tiny_data), "train")
 
     def read(change=lambda _: None, **options):
         change(content)
-        put(tmp_path / "annotations.json", json.dumps(content))
-        return read_dataset(tmp_path, **options)
+        put(folder / "annotations.json", json.dumps(content))
+        return read_dataset(folder, **options)
 
     return read
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from results.store.address import open_store
-from results.store.base import StoreError
+from results.store.base import Listed, StoreError
 from results.store.ledger import Ledger
 from search_spaces.errors import InputError
 from tests.data.samples import content
@@ -53,7 +53,7 @@ def test_faults_of_data_in_s3_name_the_object(tiny_data, s3):
 
 def test_a_key_cannot_lead_out_of_the_cache(s3, monkeypatch):
     """MinIO refuses such keys, and AWS does not."""
-    monkeypatch.setattr("results.store.s3.S3Store.list", lambda *_: {"a/../../b.txt": "tag"})
+    monkeypatch.setattr("results.store.s3.S3Store.list", lambda *_: {"a/../../b.txt": Listed("tag", 1)})
     with pytest.raises(InputError, match="cannot be a file's name"):
         read_s3_dataset(s3, 0, print)
 
@@ -82,14 +82,14 @@ def test_a_node_fetches_each_input_once_and_checks_it(own_data, tmp_path, monkey
 
 def test_a_node_with_other_code_is_turned_away(tmp_path):
     with pytest.raises(InputError, match="another attnsweep or Ultralytics"):
-        NodeRequirements(str(tmp_path), "probes/a", "other", {}).enter(1)
+        NodeRequirements(str(tmp_path), "probes/a", "other", {}).open_store(1)
 
 
 def test_a_node_keeps_its_own_identity(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ | {"AWS_ROLE_ARN": "its own"})
     drivers = {"AWS_ACCESS_KEY_ID": "the driver's", "AWS_REGION": "here"}
     with Ledger(open_store(str(tmp_path))).probe() as probe:
-        NodeRequirements(str(tmp_path), probe, code_version(), drivers).enter(1)
+        NodeRequirements(str(tmp_path), probe, code_version(), drivers).open_store(1)
     assert (os.environ.get("AWS_ACCESS_KEY_ID"), os.environ["AWS_REGION"]) == (None, "here")
 
 

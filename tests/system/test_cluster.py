@@ -23,6 +23,7 @@ from search_spaces.hashing import sha256
 from tests.servers import manifests, only, prometheus
 from tests.support import (
     LONG,
+    NARROW,
     ROOT,
     default_precision,
     invoke,
@@ -133,7 +134,7 @@ def test_the_drivers_data_weights_module_and_keys_reach_the_nodes(cluster, lapto
     data = shutil.copytree(tiny_data.parent, laptop / "data")
     shutil.copy(ROOT / "tests/fixtures/own_modules.py", laptop)
     (laptop / "own.yaml").write_text("axes: {variant: ['own_modules:Noisy'], stages: [p2]}")
-    scratch = make_experiment(tiny_data)
+    scratch = make_experiment(tiny_data, **NARROW)
     torch.save({"model": build_detector(scratch.model.config, scratch.data.names, 7)}, laptop / "start.pt")
 
     options = ["--space", "own.yaml", *ONE_SEED, *tiny_options("data", model="start.pt"), "--store", s3, "--json"]
@@ -155,13 +156,13 @@ def test_the_drivers_data_weights_module_and_keys_reach_the_nodes(cluster, lapto
 
 
 def test_a_store_that_the_nodes_lack_is_refused_before_training(cluster, laptop, tiny_data):
-    status, _, errors = finish(start(cluster, laptop, "--space", "space.yaml", *tiny_options(tiny_data)))
+    status, _, errors = finish(start(cluster, laptop, "--space", "space.yaml", *tiny_options(tiny_data, **NARROW)))
     assert (status, "does not see what the driver wrote" in errors) == (1, True), errors
     assert [path.name for path in (laptop / "sweeps/store").rglob("*.json")] == ["format.json"]
 
 
 def test_a_wrong_token_or_address_and_a_wait_in_vain_are_explained(cluster, laptop, tiny_data):
-    options = ["--space", "space.yaml", *tiny_options(tiny_data), "--store", "unused"]
+    options = ["--space", "space.yaml", *tiny_options(tiny_data, **NARROW), "--store", "unused"]
     status, _, errors = finish(start(cluster, laptop, *options, env={"RAY_AUTH_TOKEN": "0" * 64}))
     assert (status, "The cluster needs its token" in errors) == (2, True), errors
     status, _, errors = finish(start(cluster, laptop, *options, "--address", f"127.0.0.1:{free_port()}"))
@@ -172,7 +173,7 @@ def test_a_wrong_token_or_address_and_a_wait_in_vain_are_explained(cluster, lapt
 
 
 def test_prometheus_and_the_dashboard_show_a_running_sweep(cluster, laptop, tiny_data, s3, tmp_path):
-    options = ["--space", "space.yaml", "--grid", "--seeds", 50, *tiny_options(tiny_data, epochs=30), "--store", s3]
+    options = ["--space", "space.yaml", "--grid", "--seeds", 50, *tiny_options(tiny_data, **LONG), "--store", s3]
     panels = json.loads((ROOT / "k8s/monitoring/attnsweep.json").read_text())["panels"]
     queries = {panel["title"]: panel["targets"][0]["expr"].replace("$sweep", ".*") for panel in panels}
     assert {len(panel["targets"]) for panel in panels} == {1}
@@ -196,7 +197,7 @@ def test_prometheus_and_the_dashboard_show_a_running_sweep(cluster, laptop, tiny
             wait_until(all_answer, 300)
             assert {series["metric"]["job"]: series["value"][1] for series in query("up")} == {"ray": "1", "bare": "0"}
         assert sum(values["Runs"]) == 100
-        assert all(0 <= value <= 30 for value in values["Epoch"])
+        assert all(0 <= value <= LONG["epochs"] for value in values["Epoch"])
         assert all(0 < value < 1 for value in values["Time spent waiting for data"])
         assert min(values["Images per second"] + values["Training loss"] + values["Time left"]) > 0
         with pytest.raises(urllib.error.HTTPError, match="401"):
@@ -246,7 +247,7 @@ def test_trials_take_whole_or_shared_gpus(cluster, laptop, tiny_data, tmp_path):
             ]
             assert {gpu: max(count[gpu] for count in at_once) for gpu in "01"} == dict.fromkeys("01", 1 / float(share))
         if not torch.cuda.is_available():
-            options = ["--space", "space.yaml", *tiny_options(tiny_data), "--store", tmp_path / "store"]
+            options = ["--space", "space.yaml", *tiny_options(tiny_data, **NARROW), "--store", tmp_path / "store"]
             status, _, errors = finish(start(cluster, laptop, *options))
             assert (status, "but torch finds none that works" in errors) == (2, True), errors
     finally:
@@ -280,7 +281,9 @@ def test_an_autoscaler_grows_from_no_workers(tiny_data, s3, proxy, tmp_path):
     env |= {"RAY_CLOUD_INSTANCE_ID": head, "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head}
     with RayNodes(env, config) as cluster:
         proxy.records = 0  # so that the first node cannot do both runs before the second is up
-        driver = start(cluster, tmp_path, "--space", "space.yaml", *ONE_SEED, *tiny_options(tiny_data), "--store", s3)
+        driver = start(
+            cluster, tmp_path, "--space", "space.yaml", *ONE_SEED, *tiny_options(tiny_data, **NARROW), "--store", s3
+        )
         try:
             wait_until(lambda: len({actor["node_id"] for actor in cluster.listed("actors")} - {None}) == 2)
             proxy.records = math.inf

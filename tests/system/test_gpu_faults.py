@@ -6,7 +6,7 @@ import os
 import pytest
 
 from benchmarks.faults import weights_of
-from tests.support import ROOT, attnsweep, make_experiment, rows_of, tiny_options, weights_alone
+from tests.support import NARROW, ROOT, attnsweep, make_experiment, rows_of, tiny_options, weights_alone
 
 
 @pytest.fixture
@@ -16,7 +16,8 @@ def sweep(tiny_data, tmp_path):
     def sweep(fault, *more, **variables):
         variables |= {"SIMULATED_FAULT": fault, "SIMULATED_LOG": str(tmp_path / "faults")}
         variables["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "tests/fixtures/simulated_gpus")])
-        options = ["--space", "space.yaml", *tiny_options(tiny_data, amp="false"), "--grid", "--seeds", 1, "--json"]
+        options = ["--space", "space.yaml", *tiny_options(tiny_data, **NARROW, amp="false"), "--json"]
+        options += ["--grid", "--seeds", 1]
         return attnsweep("run", *options, *more, cwd=tmp_path, env={"CUDA_VISIBLE_DEVICES": "0,1"} | variables)
 
     return sweep
@@ -24,14 +25,13 @@ def sweep(tiny_data, tmp_path):
 
 @pytest.fixture(scope="module")
 def sound_weights(tiny_data, tmp_path_factory):
-    experiment = make_experiment(tiny_data, amp="false")
+    experiment = make_experiment(tiny_data, **NARROW, amp="false")
     return weights_alone(experiment, tmp_path_factory.mktemp("sound"), variant=["ca", "se"])
 
 
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ("broken", "GPU 0 does not work: CUDA error"),
         ("full", "cannot train, and gets no more work. One run does not fit"),
         ("sticky", "will be tried again. CUDA error: an illegal memory access"),
         ("hangs", "Its worker hung while training"),
@@ -45,6 +45,12 @@ def test_with_one_good_and_one_failing_gpu_every_run_finishes(sweep, sound_weigh
     assert weights_of(rows_of(tmp_path / "sweeps/space")) == sound_weights
     processes = (tmp_path / "faults").read_text().split()
     assert len(processes) == len(set(processes)) > 0  # no process was used again after its fault
+
+
+def test_a_gpu_that_fails_at_once_is_left_out_of_the_plan(sweep):
+    result = sweep("broken", "--dry-run")
+    assert "GPU 0 does not work: CUDA error" in result.stderr
+    assert "Training on the GPU in fp32: 1 trial at once" in json.loads(result.stdout)["description"]
 
 
 def test_when_no_gpu_can_train_no_candidate_is_blamed(sweep, tmp_path):

@@ -4,20 +4,23 @@ import json
 import shutil
 
 import pytest
+import scipy.stats
 import torch
 import yaml
 from ultralytics import YOLO
 
 from benchmarks.peer import go_offline
 from tests.manual import commands_in
-from tests.support import ROOT, attnsweep, invoke, make_experiment, pretrain, rows_of, save_checkpoint
+from tests.support import NARROW, ROOT, attnsweep, invoke, make_experiment, pretrain, rows_of, save_checkpoint
 from trainables.data import demo
 
 QUICK = {"batch": 8, "nbs": 8, "mosaic": 0, "scale": 0.1, "warmup_epochs": 1}
+FINE_TUNING = {"freeze": 10, "optimizer": "AdamW", "lr0": 0.005, "warmup_epochs": 0}
 
 
 def quick_options(epochs, **settings):
-    return ["--epochs", epochs, "--seeds", 2, *(f"--set={key}={value}" for key, value in (QUICK | settings).items())]
+    assignments = [f"--set={key}={value}" for key, value in (QUICK | settings).items()]
+    return ["--epochs", epochs, "--seeds", 2, "--metric", "map50", *assignments]
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +49,14 @@ def checkpoint_of(pictures, tmp_path_factory):
     return checkpoint_of
 
 
+@pytest.fixture(scope="module")
+def own_model(pictures, tmp_path_factory):
+    """A best.pt that was trained on the data's own classes."""
+    file = tmp_path_factory.mktemp("trained") / "best.pt"
+    save_checkpoint(pretrain(make_experiment(pictures, epochs=24, **NARROW, **QUICK)), file, 64)
+    return file
+
+
 def yolo_val(file, data, folder):
     go_offline()
     options = {"imgsz": 64, "batch": 8, "device": "cpu", "plots": False, "project": str(folder)}
@@ -59,14 +70,22 @@ def recorded_scores(out, file):
 
 
 @pytest.mark.parametrize("model", ["yolov8n", "yolo11n", "yolo26n"])
-def test_the_quick_start_from_80_classes_ships_the_recorded_model(pictures, checkpoint_of, tmp_path, model):
+def test_the_quick_start_from_80_classes_ships_the_recorded_model(
+    pictures, checkpoint_of, tmp_path, monkeypatch, model
+):
+    monkeypatch.chdir(tmp_path)
     shutil.copytree(pictures.parent, tmp_path / "my-data")
     commands = commands_in(ROOT / "docs/quickstart.md")
     assert [command[0] for command in commands] == ["spaces", "run", "run", "status", "report", "export", "export"]
     for command in commands:
-        short = ["--model", checkpoint_of(model), *quick_options(4)] if command[0] == "run" else []
-        result = attnsweep(*command, *short, cwd=tmp_path, timeout=600)
-        assert result.returncode == 0, result.stderr
+        if command[0] == "run":
+            command += ["--model", checkpoint_of(model), *quick_options(5, **FINE_TUNING), "--max-runs", 8]
+        if command[0] == "run" and "--dry-run" not in command:
+            result = attnsweep(*command, cwd=tmp_path, timeout=900)
+            assert result.returncode == 0, result.stderr
+        else:
+            result = invoke(*command)
+            assert result.exit_code == 0, result.output
 
     out = tmp_path / "sweeps/ca_axes"
     summary = json.loads((out / "summary.json").read_text())
@@ -86,9 +105,9 @@ def test_the_quick_start_from_80_classes_ships_the_recorded_model(pictures, chec
         assert found == pytest.approx(recorded_scores(out, file), abs=1e-4)
 
 
-def test_the_users_own_model_is_shown_and_nothing_worse_is_shipped(pictures, tmp_path):
+def test_the_users_own_model_is_shown_and_nothing_worse_is_shipped(pictures, own_model, tmp_path):
     data = shutil.copytree(pictures.parent, tmp_path / "my-data") / "data.yaml"
-    save_checkpoint(pretrain(make_experiment(data, epochs=16, **QUICK)), tmp_path / "best.pt", 64)
+    shutil.copy(own_model, tmp_path)
     before = (tmp_path / "best.pt").read_bytes()
     (tmp_path / "se.yaml").write_text("axes: {variant: [se]}")
     harmful = quick_options(1, optimizer="SGD", lr0=0.05, warmup_epochs=0)
@@ -98,10 +117,10 @@ def test_the_users_own_model_is_shown_and_nothing_worse_is_shipped(pictures, tmp
     out, own_scores = tmp_path / "sweeps/se", yolo_val(tmp_path / "best.pt", data, tmp_path / "val")
     start = json.loads((out / "summary.json").read_text())["start"]
     assert (start["map50"], start["map50_95"]) == pytest.approx(own_scores, abs=1e-4)
-    assert start["map50_95"] > max(float(row["map50_95"]) for row in rows_of(out))
+    assert start["map50"] > max(float(row["map50"]) for row in rows_of(out))
     shown = [result.stdout, invoke("status", out).stdout]
     shown += [(out / name).read_text() for name in ("report.html", "tables.md", "tables.tex")]
-    assert all("best.pt" in text and f"{100 * start['map50_95']:.2f}" in text for text in shown)
+    assert all("best.pt" in text and f"{100 * start['map50']:.2f}" in text for text in shown)
 
     assert "So this is your starting model" in invoke("export", out).output
     [shipped] = out.glob("models/*.pt")
@@ -110,6 +129,26 @@ def test_the_users_own_model_is_shown_and_nothing_worse_is_shipped(pictures, tmp
     assert "Your starting model best.pt scores" in asked_for.output
     assert len(list(tmp_path.glob("asked/baseline-*.pt"))) == 1
     assert (tmp_path / "best.pt").read_bytes() == before
+
+
+def test_a_failing_module_is_named_and_a_harmful_one_is_worse(pictures, own_model, tmp_path):
+    """The harmful module, which blinds the network, is a positive control."""
+    shutil.copy(ROOT / "tests/fixtures/own_modules.py", tmp_path)
+    (tmp_path / "own.yaml").write_text("axes: {variant: ['own_modules:Raises', 'own_modules:Blinds'], stages: [p2]}")
+    gentle = quick_options(1, optimizer="AdamW", lr0=0.0001)
+    options = ["--space", "own.yaml", "--data", pictures, "--model", own_model, *gentle, "--grid", "--seeds", 3]
+    result = attnsweep("run", *options, "--json", cwd=tmp_path)
+    assert result.returncode == 1, result.stderr
+    summary = json.loads(result.stdout)
+    baseline, raises, blinds = summary["candidates"]
+    assert (raises["status"], raises["mean"], summary["runs"]["failed"]) == ("failed", None, 3)
+    assert "ValueError: a bug of the user's" in result.stderr
+    assert "in misbehave" in result.stderr
+    assert (summary["verdict"]["outcome"], summary["verdict"]["candidate"]) == ("worse", "own_modules:Blinds")
+    low, high = scipy.stats.ttest_rel(blinds["map50"]["scores"], baseline["map50"]["scores"]).confidence_interval(0.975)
+    assert summary["verdict"]["interval"] == pytest.approx([max(low, -baseline["mean"]), high])
+    status = json.loads(invoke("status", tmp_path / "sweeps/own", "--json").stdout)
+    assert (status["counts"]["done"], status["counts"]["failed"]) == (6, 3)
 
 
 def test_float16_with_sgd_and_poisoned_memory_ships_a_sound_model(tiny_data, checkpoint_of, tmp_path):

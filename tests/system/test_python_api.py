@@ -14,14 +14,15 @@ from nbclient import NotebookClient
 
 import attnsweep
 from benchmarks.faults import alive, wait_until
-from tests.support import ROOT, TINY, rows_of
+from tests.support import NARROW, ROOT, TINY, rows_of
 
 BEFORE = """
 import os, signal, subprocess, sys
 def state():
     handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
     return dict(os.environ), handlers, [os.fstat(number).st_ino for number in (0, 1, 2)], os.getcwd()
-own_child = subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE)
+waiting = [sys.executable, "-c", "import sys; sys.stdin.read()"]
+own_child = subprocess.Popen(waiting, stdin=subprocess.PIPE, start_new_session=True)  # Jupyter interrupts a whole group
 import torch
 state_before = state()
 """
@@ -86,7 +87,7 @@ class Gate(torch.nn.Module):
 
 def work():
     space = dict(axes=dict(variant=[Gate, Halve], stages=["p3"]))
-    result = attnsweep.run(space, data=sys.argv[1], grid=True, seeds=1, set={TINY})
+    result = attnsweep.run(space, data=sys.argv[1], grid=True, seeds=1, set={TINY | NARROW})
     model = result.export(candidate="cell_Gate:Gate", to="models")
     print(json.dumps([[run.candidate for run in result.runs], str(model), results.START]))
 

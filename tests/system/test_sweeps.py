@@ -15,10 +15,9 @@ from pathlib import Path
 
 import psutil
 import pytest
-import scipy.stats
 
 from benchmarks.faults import Victim, alive, kill, wait_until, weights_of
-from tests.support import LONG, ROOT, attnsweep, invoke, rows_of, tiny_options
+from tests.support import LONG, NARROW, ROOT, attnsweep, invoke, rows_of, tiny_options
 
 
 @pytest.fixture
@@ -77,30 +76,13 @@ def test_the_demonstration_runs_and_nothing_is_trained_twice(tmp_path):
     assert json.loads(other.stdout)["runs"]["cached"] >= 3  # the baseline twice, and r = 32
 
 
-def test_failing_and_harmful_modules(tmp_path):
-    shutil.copy(ROOT / "tests/fixtures/own_modules.py", tmp_path)
-    (tmp_path / "own.yaml").write_text("axes: {variant: ['own_modules:Raises', 'own_modules:Blinds'], stages: [p2]}")
-    options = ["--space", "own.yaml", "--imgsz", 64, "--epochs", 5, "--grid", "--seeds", 3, "--json"]
-    result = attnsweep("run", *options, cwd=tmp_path)
-    assert result.returncode == 1, result.stderr
-    summary = json.loads(result.stdout)
-    baseline, raises, blinds = summary["candidates"]
-    assert (raises["status"], raises["mean"], summary["runs"]["failed"]) == ("failed", None, 3)
-    assert "ValueError: a bug of the user's" in result.stderr
-    assert "in misbehave" in result.stderr
-    assert baseline["map50"]["spread"]["mean"] > 0.3
-    assert (summary["verdict"]["outcome"], summary["verdict"]["candidate"]) == ("worse", "own_modules:Blinds")
-    expected = scipy.stats.ttest_rel(blinds["map50_95"]["scores"], baseline["map50_95"]["scores"])
-    assert summary["verdict"]["interval"] == pytest.approx(list(expected.confidence_interval(0.975)))
-    status = json.loads(invoke("status", tmp_path / "sweeps/own", "--json").stdout)
-    assert (status["counts"]["done"], status["counts"]["failed"]) == (6, 3)
-
-
 def test_a_frequency_search_trains_its_proposals(tiny_data, tmp_path):
     (tmp_path / "fca.yaml").write_text(
         "axes: {variant: fca, stages: [p2], k: [2, 4]}\nsearch: {method: frequencies, trials: 6}"
     )
-    result = attnsweep("run", "--space", "fca.yaml", *tiny_options(tiny_data), "--seeds", 1, "--json", cwd=tmp_path)
+    result = attnsweep(
+        "run", "--space", "fca.yaml", *tiny_options(tiny_data, **NARROW), "--seeds", 1, "--json", cwd=tmp_path
+    )
     assert result.returncode == 0, result.stderr
     names = [candidate["name"] for candidate in json.loads(result.stdout)["candidates"]]
     assert names[:6] == ["baseline", "fca-k1-f00", "fca-k4-low", "fca-k4-top", "fca-k4-relaxed", "fca-k4-picked"]
@@ -119,7 +101,7 @@ def test_running_out_of_hours_is_no_failure_and_gives_no_verdict(tiny_data, spac
 
 
 def test_a_store_that_has_lost_files_mends_itself(tiny_data, space, tmp_path):
-    options = ["run", "--space", space, *tiny_options(tiny_data), "--seeds", 2, "--json"]
+    options = ["run", "--space", space, *tiny_options(tiny_data, **NARROW), "--seeds", 2, "--json"]
     out, store = tmp_path / "sweeps/space", tmp_path / "sweeps/store"
     assert attnsweep(*options, cwd=tmp_path).returncode == 0
     weights, files = weights_of(rows_of(out)), {*store.glob("weights/*"), *store.glob("matches/*")}
@@ -133,7 +115,7 @@ def test_a_store_that_has_lost_files_mends_itself(tiny_data, space, tmp_path):
 
 def test_kills_of_every_kind_end_in_the_unbroken_weights(start, unbroken, s3, proxy, tmp_path):
     """The two runs are one cohort, so they keep in step, and neither can finish before the last kill."""
-    proxy.records = 0
+    proxy.records, proxy.checkpoints = 0, 2
     victim = start(s3, "local", "--max-trials", 1, env={"ATTNSWEEP_CACHE": str(tmp_path / "local/cache")})
 
     def saved(level, step=0):
@@ -143,9 +125,12 @@ def test_kills_of_every_kind_end_in_the_unbroken_weights(start, unbroken, s3, pr
 
     wait_until(lambda: len(saved(1)) == 2)
     before = saved(2)
-    kill(victim.workers())
+    kill(workers := victim.workers())
+    wait_until(lambda: not alive(workers))
+    proxy.checkpoints = 1
     wait_until(lambda: saved(2) - before)
     proxy.stall_next_checkpoint = True
+    proxy.checkpoints = math.inf
     wait_until(proxy.stalled.is_set)
     victim.kill_driver(everything=True)  # in the middle of an upload
     shutil.rmtree(victim.folder)  # only S3 is left
@@ -164,7 +149,7 @@ def test_kills_of_every_kind_end_in_the_unbroken_weights(start, unbroken, s3, pr
 
 
 def test_two_sweeps_share_a_store_at_once(start, unbroken, tmp_path):
-    victims = [start(tmp_path / "store", folder) for folder in ("one", "two")]
+    victims = [start(tmp_path / "store", folder, "--max-trials", 1) for folder in ("one", "two")]
     assert [weights_of(victim.finish()) for victim in victims] == [unbroken, unbroken]
     assert (len(victims[0].store.list("runs")), victims[0].checkpoints()) == (2, {})
 

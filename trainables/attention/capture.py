@@ -14,6 +14,7 @@ from trainables.attention.user_class import ClassSource
 # These are always the installed ones, even if a clone lies beside the user's file. Edits to Ultralytics count anyway.
 _LIBRARIES = {"ultralytics", "torch", "torchvision", "numpy"}
 _OWN_PACKAGES = {"trainables", "results", "search_spaces"}  # a user's class may build on our `Gated`
+_OWN_ROOT = Path(__file__).resolve().parents[2]
 
 
 def capture(variant: str, folders: Sequence[Path]) -> ClassSource:
@@ -101,7 +102,9 @@ def _gather(
         for module in imports:
             package = module.partition(".")[0]
             roots = [own_root] if package not in _LIBRARIES and only_package in (None, package) else []
-            if other_roots and edits.package_location(package) is None:
+            if package in _OWN_PACKAGES:  # the user may have a results.py too
+                roots += [place for place in other_roots if place.resolve() != _OWN_ROOT]
+            elif other_roots and edits.package_location(package) is None:
                 roots += other_roots
             if found_in := next((place for place in roots if any(_files_of(place, module))), None):
                 waiting += [(found_in, file) for file in _files_of(found_in, module)]

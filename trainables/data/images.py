@@ -90,6 +90,8 @@ def _read_image_file(path: Path) -> bytes:
         raise InputError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels.") from None
     except OSError as error:
         raise InputError(f"{path} is not a readable image ({error.strerror or 'unknown format'}).") from None
+    except ImportError:  # Ultralytics patches Pillow to look for a HEIC library whenever it cannot open a file
+        raise InputError(f"{path} is not a readable image (unknown format).") from None
     return data
 
 
