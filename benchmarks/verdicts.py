@@ -1,6 +1,6 @@
 """How often the verdict is wrong, and what the race saves, in seeded simulations.
 
-python -m benchmarks.verdicts --sweeps 2000
+python -m benchmarks.verdicts --sweeps 1000
 """
 
 import argparse
@@ -204,12 +204,10 @@ def planted_search(sweeps: int, sampler: str) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--sweeps", type=int, default=2000, help="for each case. Searches get a tenth, as they are slow"
-    )
+    parser.add_argument("--sweeps", type=int, default=1000, help="for each case")
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
-    sweeps, searches = options.sweeps, options.sweeps // 10
+    sweeps = options.sweeps
     cases = [
         (mode, count, seeds)
         for mode, count, seeds in itertools.product(("race", "grid", "search"), (4, 24), ((3,), (5,), TOP_UPS))
@@ -228,13 +226,11 @@ def main() -> None:
         for spread in (0.5, 1, 2):
             say(f"Spread {spread} SD: {choice(sweeps, spread)}")
         for sampler in ("ours", "random"):
-            gains = np.array(planted_search(searches, sampler))
-            say(f"Planted, {sampler}: true gain {gains.mean():.2f} ± {gains.std() / searches**0.5:.2f} SD")
+            gains = np.array(planted_search(sweeps, sampler))
+            say(f"Planted, {sampler}: true gain {gains.mean():.2f} ± {gains.std() / sweeps**0.5:.2f} SD")
         say(f"With no effect, better (and coverage), for {NOISES}")
         for mode, count, seeds in cases:
-            rates = pool.map(
-                partial(false_alarms, searches if mode == "search" else sweeps, count, seeds, mode), NOISES
-            )
+            rates = pool.map(partial(false_alarms, sweeps, count, seeds, mode), NOISES)
             say((mode, count, seeds), " | ".join(f"{alarms:.1%} ({coverage:.1%})" for alarms, coverage in rates))
 
 

@@ -11,6 +11,7 @@ from tests.support import LONG, SHARED, default_precision, make_experiment, need
 
 # Before anything imports Ultralytics or boto3.
 os.environ["ATTNSWEEP_CACHE"] = tempfile.mkdtemp(prefix="attnsweep-tests-")
+os.environ["OMP_NUM_THREADS"] = "1"  # idle threads spin, which slows the tests that run beside them
 for name in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[name]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_SHARED_CREDENTIALS_FILE=os.devnull, AWS_CONFIG_FILE=os.devnull)

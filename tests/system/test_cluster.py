@@ -173,7 +173,16 @@ def test_a_wrong_token_or_address_and_a_wait_in_vain_are_explained(cluster, lapt
 
 
 def test_prometheus_and_the_dashboard_show_a_running_sweep(cluster, laptop, tiny_data, s3, tmp_path):
-    options = ["--space", "space.yaml", "--grid", "--seeds", 50, *tiny_options(tiny_data, **LONG), "--store", s3]
+    options = [
+        "--space",
+        "space.yaml",
+        "--grid",
+        "--seeds",
+        50,
+        *tiny_options(tiny_data, **NARROW, epochs=10),
+        "--store",
+        s3,
+    ]
     panels = json.loads((ROOT / "k8s/monitoring/attnsweep.json").read_text())["panels"]
     queries = {panel["title"]: panel["targets"][0]["expr"].replace("$sweep", ".*") for panel in panels}
     assert {len(panel["targets"]) for panel in panels} == {1}
@@ -197,7 +206,7 @@ def test_prometheus_and_the_dashboard_show_a_running_sweep(cluster, laptop, tiny
             wait_until(all_answer, 300)
             assert {series["metric"]["job"]: series["value"][1] for series in query("up")} == {"ray": "1", "bare": "0"}
         assert sum(values["Runs"]) == 100
-        assert all(0 <= value <= LONG["epochs"] for value in values["Epoch"])
+        assert all(0 <= value <= 10 for value in values["Epoch"])
         assert all(0 < value < 1 for value in values["Time spent waiting for data"])
         assert min(values["Images per second"] + values["Training loss"] + values["Time left"]) > 0
         with pytest.raises(urllib.error.HTTPError, match="401"):

@@ -32,14 +32,13 @@ def sound_weights(tiny_data, tmp_path_factory):
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ("full", "cannot train, and gets no more work. One run does not fit"),
-        ("sticky", "will be tried again. CUDA error: an illegal memory access"),
-        ("hangs", "Its worker hung while training"),
+        ("full hangs", ["cannot train, and gets no more work. One run does not fit", "Its worker hung while training"]),
+        ("sticky", ["will be tried again. CUDA error: an illegal memory access"]),
     ],
 )
 def test_with_one_good_and_one_failing_gpu_every_run_finishes(sweep, sound_weights, tmp_path, fault, words):
-    result = sweep(fault, *(["--wait-minutes", 0.3] if fault == "hangs" else []))
-    assert (result.returncode, words in result.stderr) == (0, True), result.stderr
+    result = sweep(fault, *(["--wait-minutes", 0.3] if "hangs" in fault else []))
+    assert (result.returncode, all(text in result.stderr for text in words)) == (0, True), result.stderr
     summary = json.loads(result.stdout)
     assert (summary["runs"]["trained"], summary["failures"]) == (3, [])
     assert weights_of(rows_of(tmp_path / "sweeps/space")) == sound_weights

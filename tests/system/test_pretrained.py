@@ -75,11 +75,14 @@ def test_the_quick_start_from_80_classes_ships_the_recorded_model(
 ):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(pictures.parent, tmp_path / "my-data")
+    (tmp_path / "ca_axes.yaml").write_text("axes: {variant: [ca_x]}")
+    is_race = model == "yolo11n"  # one candidate takes half the runs, and is enough for the other models
+    size = ["--max-runs", 8] if is_race else ["--space", "ca_axes.yaml"]
     commands = commands_in(ROOT / "docs/quickstart.md")
     assert [command[0] for command in commands] == ["spaces", "run", "run", "status", "report", "export", "export"]
     for command in commands:
         if command[0] == "run":
-            command += ["--model", checkpoint_of(model), *quick_options(5, **FINE_TUNING), "--max-runs", 8]
+            command += ["--model", checkpoint_of(model), *quick_options(5, **FINE_TUNING), *size]
         if command[0] == "run" and "--dry-run" not in command:
             result = attnsweep(*command, cwd=tmp_path, timeout=900)
             assert result.returncode == 0, result.stderr
@@ -89,10 +92,10 @@ def test_the_quick_start_from_80_classes_ships_the_recorded_model(
 
     out = tmp_path / "sweeps/ca_axes"
     summary = json.loads((out / "summary.json").read_text())
-    assert (summary["start"], summary["verdict"]["split"]) == (None, "val half"), summary["verdict"]
+    assert (summary["start"], summary["verdict"]["split"]) == (None, "val half" if is_race else "val")
     assert "64 px" in (out / "report.html").read_text()  # the checkpoint's own size
     assert "Extra GFLOPs" in (out / "report.html").read_text()
-    assert len(list(out.glob("tensorboard/*/*/seed-*/events.out.tfevents*"))) >= 8
+    assert len(list(out.glob("tensorboard/*/*/seed-*/events.out.tfevents*"))) == summary["runs"]["trained"]
     [onnx] = tmp_path.glob("models/*.onnx")
     assert "The sweep's verdict" in onnx.with_suffix(".onnx.md").read_text()
     assert invoke("export", out, "--candidate", "ca_x", "--to", tmp_path / "named").exit_code == 0

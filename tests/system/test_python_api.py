@@ -16,6 +16,7 @@ import attnsweep
 from benchmarks.faults import alive, wait_until
 from tests.support import NARROW, ROOT, TINY, rows_of
 
+ENDLESS = TINY | NARROW | {"epochs": 5000, "max_trials": 1}
 BEFORE = """
 import os, signal, subprocess, sys
 def state():
@@ -35,7 +36,9 @@ assert not {"ray", "ultralytics", "orchestrator", "trainables", "search_spaces"}
 
 def test_the_example_notebook_runs_and_leaves_its_kernel_as_it_was(tmp_path):
     notebook = nbformat.read(ROOT / "docs/example.ipynb", 4)
-    notebook.cells = [nbformat.v4.new_code_cell(BEFORE), *notebook.cells, nbformat.v4.new_code_cell(AFTER)]
+    smaller_model = f"import attnsweep, functools\nattnsweep.run = functools.partial(attnsweep.run, **{NARROW})"
+    before, after = nbformat.v4.new_code_cell(BEFORE + smaller_model), nbformat.v4.new_code_cell(AFTER)
+    notebook.cells = [before, *notebook.cells, after]
     drawn = []
 
     class WatchingClient(NotebookClient):
@@ -56,7 +59,7 @@ def test_the_example_notebook_runs_and_leaves_its_kernel_as_it_was(tmp_path):
 
 
 def test_interrupting_the_cell_stops_the_sweep(tiny_data, tmp_path):
-    cell = f"attnsweep.run('ca_axes', data={str(tiny_data)!r}, checkpoint_seconds=0, **{TINY | {'epochs': 5000}})"
+    cell = f"attnsweep.run('ca_axes', data={str(tiny_data)!r}, checkpoint_seconds=0, **{ENDLESS})"
     with run_kernel(cwd=str(tmp_path)) as client:
         assert client.execute_interactive(f"{BEFORE}import attnsweep", timeout=300)["content"]["status"] == "ok"
         kernel = psutil.Process(client.parent.provisioner.pid)
@@ -87,7 +90,7 @@ class Gate(torch.nn.Module):
 
 def work():
     space = dict(axes=dict(variant=[Gate, Halve], stages=["p3"]))
-    result = attnsweep.run(space, data=sys.argv[1], grid=True, seeds=1, set={TINY | NARROW})
+    result = attnsweep.run(space, data=sys.argv[1], grid=True, seeds=1, max_trials=1, set={TINY | NARROW})
     model = result.export(candidate="cell_Gate:Gate", to="models")
     print(json.dumps([[run.candidate for run in result.runs], str(model), results.START]))
 
@@ -117,7 +120,7 @@ def test_a_script_runs_a_sweep_in_a_thread_beside_its_own_results_py(tiny_data, 
 
 
 def test_a_sweep_does_not_outlive_its_caller(tiny_data, tmp_path):
-    code = f"import attnsweep; attnsweep.run('ca_axes', data={str(tiny_data)!r}, **{TINY | {'epochs': 5000}})"
+    code = f"import attnsweep; attnsweep.run('ca_axes', data={str(tiny_data)!r}, **{ENDLESS})"
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path) as caller:
         wait_until(lambda: any(tmp_path.glob("sweeps/store/heartbeats/*/*.json")), 300)
         family = psutil.Process(caller.pid).children(recursive=True)

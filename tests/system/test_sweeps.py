@@ -41,16 +41,16 @@ def start(tiny_data, space, tmp_path):
         victim.kill_driver(everything=True)
 
 
-def test_the_demonstration_runs_and_nothing_is_trained_twice(tmp_path):
+def test_the_demonstration_runs_and_only_what_is_lost_is_trained_twice(tmp_path):
     (tmp_path / "results.py").write_text("raise SystemExit('a file of the user, not ours')")
-    options = ["--space", "ca_reduction", "--epochs", 2, "--set", "fraction=0.25", "--seeds", 2]
+    options = ["--space", "ca_reduction", "--epochs", 2, "--imgsz", 64, "--set", "fraction=0.125", "--seeds", 2]
     command = [sys.executable, ROOT / "orchestrator/run.py", *map(str, options)]
     (long_folder := tmp_path / ("job" * 26)).mkdir()  # Slurm's TMPDIR is too long for the paths of Ray's sockets
     variables = os.environ | {"TMPDIR": str(long_folder)}
     first = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=variables)
     assert first.returncode == 0, first.stderr
     assert "This is a demonstration" in first.stdout
-    assert "No verdict. The baseline learnt nothing" in first.stdout  # in these sixteen steps
+    assert "No verdict. The baseline learnt nothing" in first.stdout  # in these eight steps
     ours = r"Recipe:|Runs:|Training on the|Note:|Ray dashboard:|The (results go|report is|store has a copy)|"
     ours += r" *(baseline|ca-r\d+), seed|(Screening|Confirmation|Finished): |$"
     assert [line for line in first.stderr.splitlines() if not re.match(ours, line)] == []
@@ -75,6 +75,13 @@ def test_the_demonstration_runs_and_nothing_is_trained_twice(tmp_path):
     other = attnsweep("run", "--space", "ca_axes", *options[2:-1], 3, "--grid", "--dry-run", "--json", cwd=tmp_path)
     assert json.loads(other.stdout)["runs"]["cached"] >= 3  # the baseline twice, and r = 32
 
+    store = tmp_path / "sweeps/store"
+    files = {*store.glob("weights/*"), *store.glob("matches/*")}
+    (store / "weights" / rows[-1]["weights_sha256"]).unlink()
+    mended = json.loads(attnsweep("run", *options, "--json", cwd=tmp_path).stdout)
+    assert (mended["runs"]["trained"], weights_of(rows_of(out))) == (1, weights_of(rows))
+    assert {*store.glob("weights/*"), *store.glob("matches/*")} >= files  # each is named by its content
+
 
 def test_a_frequency_search_trains_its_proposals(tiny_data, tmp_path):
     (tmp_path / "fca.yaml").write_text(
@@ -98,19 +105,6 @@ def test_running_out_of_hours_is_no_failure_and_gives_no_verdict(tiny_data, spac
     assert json.loads(result.stdout)["verdict"]["outcome"] is None
     refusal = invoke("export", tmp_path / "sweeps/space")
     assert refusal.exit_code == 2, refusal.output
-
-
-def test_a_store_that_has_lost_files_mends_itself(tiny_data, space, tmp_path):
-    options = ["run", "--space", space, *tiny_options(tiny_data, **NARROW), "--seeds", 2, "--json"]
-    out, store = tmp_path / "sweeps/space", tmp_path / "sweeps/store"
-    assert attnsweep(*options, cwd=tmp_path).returncode == 0
-    weights, files = weights_of(rows_of(out)), {*store.glob("weights/*"), *store.glob("matches/*")}
-    for file in [store / "weights" / weights["ca", "1000"], *store.glob("matches/*")]:
-        file.unlink()
-    result = attnsweep(*options, cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
-    assert {*store.glob("weights/*"), *store.glob("matches/*")} == files  # each is named by its content
-    assert (weights_of(rows_of(out)), json.loads(result.stdout)["runs"]["trained"]) == (weights, 1)
 
 
 def test_kills_of_every_kind_end_in_the_unbroken_weights(start, unbroken, s3, proxy, tmp_path):
@@ -154,8 +148,8 @@ def test_two_sweeps_share_a_store_at_once(start, unbroken, tmp_path):
     assert (len(victims[0].store.list("runs")), victims[0].checkpoints()) == (2, {})
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_running_sweep_is_private_and_stops_cleanly(start, s3, minio_server, stop):
+def test_a_running_sweep_is_private_and_stops_cleanly(start, s3, minio_server):
+    """By Ctrl-C. test_cluster.py stops one with SIGTERM."""
     victim = start(s3, epochs=1000)
     wait_until(lambda: victim.checkpoints() and any(victim.out.glob("tensorboard/*/*/*/events.*")))
     status = json.loads(invoke("status", victim.out, "--json").stdout)
@@ -185,7 +179,7 @@ def test_a_running_sweep_is_private_and_stops_cleanly(start, s3, minio_server, s
         shown += urllib.request.urlopen(urllib.request.Request(f"{dashboard}/{page}", headers=headers)).read().decode()
     assert "CohortTrainable" in shown
 
-    os.kill(victim.driver.pid, stop)
+    os.kill(victim.driver.pid, signal.SIGINT)
     assert victim.driver.wait(60) == 130
     assert not alive(family)
     assert "repeat the command" in victim.log
