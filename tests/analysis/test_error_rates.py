@@ -55,4 +55,4 @@ def test_the_race_picks_as_well_as_the_grid_in_half_the_runs(spread):
 
 
 def test_the_search_beats_random_proposals():
-    assert np.mean(verdicts.planted_search(60, "ours")) > np.mean(verdicts.planted_search(60, "random"))
+    assert np.mean(verdicts.planted_search(200, "ours")) > np.mean(verdicts.planted_search(200, "random"))
