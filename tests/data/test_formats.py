@@ -166,7 +166,7 @@ def test_crowds_and_labels_without_an_image_are_counted(coco, own_data):
     assert "train: left out 1 box marked as a crowd." in data.notes
     assert data.found["train"][1] == data.train.boxes + data.val.boxes + 1
     (own_data.parent / "images/train/00001.png").unlink()
-    assert "1 file, such as labels/train/00001.txt." in read_dataset(own_data).notes[0]
+    assert "1 label file, such as labels/train/00001.txt." in read_dataset(own_data).notes[0]
 
 
 @pytest.mark.parametrize(

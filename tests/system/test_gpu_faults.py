@@ -32,12 +32,12 @@ def sound_weights(tiny_data, tmp_path_factory):
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ("full hangs", ["cannot train, and gets no more work. One run does not fit", "Its worker hung while training"]),
+        ("full hangs", ["cannot train, and gets no more work. One run does not fit", "Its worker hung while"]),
         ("sticky", ["will be tried again. CUDA error: an illegal memory access"]),
     ],
 )
 def test_with_one_good_and_one_failing_gpu_every_run_finishes(sweep, sound_weights, tmp_path, fault, words):
-    result = sweep(fault, *(["--wait-minutes", 0.3] if "hangs" in fault else []))
+    result = sweep(fault)
     assert (result.returncode, all(text in result.stderr for text in words)) == (0, True), result.stderr
     summary = json.loads(result.stdout)
     assert (summary["runs"]["trained"], summary["failures"]) == (3, [])

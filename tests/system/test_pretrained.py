@@ -95,7 +95,7 @@ def test_the_quick_start_from_80_classes_ships_the_recorded_model(
     assert (summary["start"], summary["verdict"]["split"]) == (None, "val half" if is_race else "val")
     assert "64 px" in (out / "report.html").read_text()  # the checkpoint's own size
     assert "Extra GFLOPs" in (out / "report.html").read_text()
-    assert len(list(out.glob("tensorboard/*/*/seed-*/events.out.tfevents*"))) == summary["runs"]["trained"]
+    assert len(list(out.glob("tensorboard/*/*/seed-*/events.out.tfevents*"))) == len(rows_of(out))
     [onnx] = tmp_path.glob("models/*.onnx")
     assert "The sweep's verdict" in onnx.with_suffix(".onnx.md").read_text()
     assert invoke("export", out, "--candidate", "ca_x", "--to", tmp_path / "named").exit_code == 0

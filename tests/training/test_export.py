@@ -59,6 +59,14 @@ def test_onnx_runtime_matches_pytorch_for_every_variant(tiny_data, tmp_path, siz
                 assert not agree(model(images[:1])[0], expected[:1]), name
 
 
+@pytest.mark.parametrize(("side", "gap", "is_rounding"), [(1.5e6, 2, True), (1.5e6, 1e4, False), (600, 2, False)])
+def test_the_rounding_that_is_allowed_grows_only_for_huge_boxes(side, gap, is_rounding):
+    expected = torch.tensor([30, 30, side, side, 0.5]).reshape(1, 5, 1)
+    found = expected.clone()
+    found[0, 0] += gap
+    assert agree(found, expected) == is_rounding
+
+
 def test_yolo26_exports_with_its_own_head(tiny_data, tmp_path):
     write_model(with_every_variant(tiny_data, "yolo26n.yaml"), tmp_path / "model.onnx", (128, 128), nms=False)
     assert run_onnx(tmp_path / "model.onnx", torch.rand(1, 3, 128, 128)).shape == (1, 300, 6)

@@ -82,4 +82,7 @@ def agree(found: torch.Tensor, expected: torch.Tensor, end_to_end: bool = False)
     gaps = (found - expected).abs()
     if end_to_end:  # that head sorts its boxes by score, so rounding may reorder them
         return bool(gaps[..., 4].max() <= 2e-3)
-    return bool(gaps[:, :4].max() <= 1 and gaps[:, 4:].max() <= 2e-3)
+    # On a random image, YOLO26 can give boxes of a million pixels, and their rounding errors grow with them.
+    box_scale = expected[:, :4].abs().amax(1, keepdim=True)
+    allowed_pixels = (1e-3 * box_scale).clamp(min=1)
+    return bool((gaps[:, :4] <= allowed_pixels).all() and gaps[:, 4:].max() <= 2e-3)
