@@ -112,7 +112,9 @@ def _fill_as_described(layout: Layout, described: DataYaml) -> Inventory:
         labelled = MANY_IMAGE_READERS[file.suffix.lower()](file)
         if labelled is None:
             raise InputError(f"{file} is not a COCO file, a CVAT export, or a CSV file of images and their corners.")
-        layout.splits[split] |= _take(labelled, layout, inventory)
+        found, faults = inventory.locate(labelled)
+        layout.splits[split] |= found
+        _record_use(labelled, faults, layout, inventory)
     _label_listed_images(layout, images, inventory, described.keypoint_values)
     return inventory
 
@@ -144,20 +146,17 @@ def _label_from_sets(layout: Layout, split: str, sets: list[LabelledSet], invent
         if not wanted:
             continue
         listing |= wanted
-        layout.ordered_names += labelled.class_names
-        layout.faults += faults
-        inventory.used.add(labelled.path)
+        _record_use(labelled, faults, layout, inventory)
         has_all_backgrounds |= labelled.lists_backgrounds
     if has_all_backgrounds:  # then an image that no file lists has not been labelled, and may hold objects
         layout.splits[split] = {image: reader for image, reader in listing.items() if reader}
 
 
-def _take(labelled: LabelledSet, layout: Layout, inventory: Inventory) -> Listing:
-    readers, faults = inventory.locate(labelled)
+def _record_use(labelled: LabelledSet, faults: list[str], layout: Layout, inventory: Inventory) -> None:
+    """Note that a COCO, CVAT or CSV file is used, with its classes and the faults found in locating its images."""
     layout.faults += faults
     layout.ordered_names += labelled.class_names
     inventory.used.add(labelled.path)
-    return dict(readers)
 
 
 def _fill_from_folder(layout: Layout, described: DataYaml) -> Inventory:
@@ -211,7 +210,7 @@ def _place_labelled_sets(
         sets = inventory.labelled_sets(suffix)
         for labelled in sorted(sets, key=lambda labelled: _split_of_set(labelled, inventory) is None):
             split = _split_of_set(labelled, inventory)
-            found, _ = inventory.locate(labelled)
+            found, faults = inventory.locate(labelled)
             if found and found.keys() <= already_labelled:
                 continue
             if split is None and found.keys() & (placed - by_split[None].keys()):
@@ -220,7 +219,8 @@ def _place_labelled_sets(
                 raise InputError(
                     f"{labelled.path} and another file both label {min(twice)}. Name one of them in a data YAML."
                 )
-            for image, reader in _take(labelled, layout, inventory).items():
+            _record_use(labelled, faults, layout, inventory)
+            for image, reader in found.items():
                 by_split[split or inventory.split_of(image.parent)][image] = reader
             placed |= found.keys()
             if labelled.lists_backgrounds:
